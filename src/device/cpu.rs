@@ -1,0 +1,71 @@
+//! CPU threads and run-time SIMD dispatch.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+
+use super::{Execution, FloatMode};
+use crate::error::require;
+use crate::{Error, ErrorKind, Result};
+
+const MAX_THREADS: usize = 4096;
+
+/// A pool of threads, and the widest instruction set that they may use. Clones share the pool.
+#[derive(Clone)]
+pub struct Cpu {
+    /// With one thread there is no pool, and work stays on the caller's.
+    pool: Option<Arc<rayon::ThreadPool>>,
+    arch: pulp::Arch,
+}
+
+impl Cpu {
+    pub fn new(execution: &Execution) -> Result<Self> {
+        let threads = execution.threads.unwrap_or_else(given_threads);
+        require!((1..=MAX_THREADS).contains(&threads), "the thread count must be 1 to {MAX_THREADS}, not {threads}");
+        // Workers inherit the floating-point mode of the thread that starts them.
+        let _mode = FloatMode::enter();
+        let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("eddypack-{i}"));
+        let pool = (threads > 1).then(|| builder.build().map(Arc::new)).transpose();
+        Ok(Self {
+            pool: pool.map_err(|e| Error::new(ErrorKind::Io, format!("cannot start {threads} threads: {e}")))?,
+            arch: if execution.baseline_simd { pulp::Arch::Scalar } else { pulp::Arch::new() },
+        })
+    }
+
+    pub fn threads(&self) -> usize {
+        self.pool.as_ref().map_or(1, |pool| pool.current_num_threads())
+    }
+
+    /// Runs `work` on every item, in parallel, and returns the results in order.
+    pub fn map<T: Send, R: Send>(&self, items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
+        let items: Vec<_> = items.into_iter().collect();
+        match &self.pool {
+            Some(pool) if items.len() > 1 => {
+                pool.install(|| items.into_par_iter().with_max_len(1).map(&work).collect())
+            }
+            _ => items.into_iter().map(work).collect(),
+        }
+    }
+
+    /// Compiles `kernel` once for each instruction set and runs the best. Only code that is inlined into it
+    /// benefits, so mark the closure and all that it calls `#[inline(always)]`.
+    #[inline(always)]
+    pub fn simd<R>(&self, kernel: impl FnOnce() -> R) -> R {
+        self.arch.dispatch(kernel)
+    }
+}
+
+/// The cores in the affinity mask, or fewer if `OMP_NUM_THREADS` says so.
+fn given_threads() -> usize {
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
+    let asked = std::env::var("OMP_NUM_THREADS").ok().and_then(|list| list.split(',').next()?.trim().parse().ok());
+    asked.unwrap_or(cores).clamp(1, cores)
+}
+
+/// Allocates zeros, and reports exhausted memory where `vec!` would abort the host.
+pub fn zeroed<T: bytemuck::Zeroable>(count: usize) -> Result<Vec<T>> {
+    bytemuck::try_zeroed_vec(count).map_err(|()| {
+        let bytes = count.saturating_mul(size_of::<T>());
+        Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {bytes} bytes of host memory"))
+    })
+}

@@ -1,0 +1,16 @@
+//! Error-bounded compression of simulation fields, where they lie: in host or GPU memory.
+//!
+//! Each module uses only those listed after it:
+//!
+//! - [`codec`]: the bounded codecs and the stream format.
+//! - [`device`] and [`field`]: where work runs, and strided views of arrays.
+
+pub mod codec;
+pub mod device;
+pub mod error;
+pub mod field;
+
+pub use codec::{Bound, Codec, Compressor, Effort, Options, StreamInfo};
+pub use device::{Device, Execution};
+pub use error::{Error, ErrorKind, Result};
+pub use field::{Dtype, Element, Field, FieldMut, Layout, Region};
