@@ -14,6 +14,7 @@ fn main() {
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let nvcc = find_nvcc();
+    println!("cargo::rustc-env=EDDYPACK_HAS_KERNELS={}", nvcc.is_some());
     for entry in fs::read_dir("cuda").expect("the cuda directory is part of the package") {
         let source = entry.expect("the cuda directory is readable").path();
         if source.extension().is_some_and(|e| e == "cu") {

@@ -58,6 +58,11 @@ impl StreamInfo {
         self.field_bytes() as f64 / self.stream_bytes as f64
     }
 
+    /// No decoded value of any component is further than this from its original.
+    pub fn max_error(&self) -> f64 {
+        self.components.iter().map(|component| component.max_error).fold(0.0, f64::max)
+    }
+
     /// The shape of a preview that keeps every `factor`-th cell.
     pub fn preview_shape(&self, factor: usize) -> Vec<usize> {
         self.shape.iter().map(|n| n.div_ceil(factor.max(1))).collect()

@@ -61,12 +61,16 @@ impl Launch {
 impl Module {
     /// Fails, saying how to get them, if this build has no kernels.
     pub fn require(&self) -> Result<()> {
-        if self.fatbin.0.is_empty() {
-            let how = "this build of eddypack has no GPU kernels: rebuild it with NVCC set to the path of nvcc";
-            return Err(Error::new(ErrorKind::NoGpu, how));
-        }
-        Ok(())
+        require_kernels()
     }
+}
+
+pub(super) fn require_kernels() -> Result<()> {
+    if env!("EDDYPACK_HAS_KERNELS") != "true" {
+        let how = "this build of eddypack has no GPU kernels: rebuild it with NVCC set to the path of nvcc";
+        return Err(Error::new(ErrorKind::NoGpu, how));
+    }
+    Ok(())
 }
 
 impl Gpu {

@@ -34,6 +34,11 @@ pub fn device_count() -> Result<i32> {
     if count == 0 { Err(none("the driver sees no device")) } else { Ok(count) }
 }
 
+/// Fails, saying why, unless there is a GPU and this build has kernels for it.
+pub fn require_usable() -> Result<()> {
+    device_count().and_then(|_| launch::require_kernels())
+}
+
 /// The GPU that holds device or managed memory at this address.
 pub(super) fn ordinal_at(address: usize) -> Option<i32> {
     use sys::CUpointer_attribute::*;
