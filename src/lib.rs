@@ -2,15 +2,19 @@
 //!
 //! Each module uses only those listed after it:
 //!
+//! - `ffi`: the C ABI.
 //! - [`codec`]: the bounded codecs and the stream format.
 //! - [`device`] and [`field`]: where work runs, and strided views of arrays.
 
 pub mod codec;
 pub mod device;
 pub mod error;
+mod ffi;
 pub mod field;
+mod log;
 
 pub use codec::{Bound, Codec, Compressor, Effort, Options, StreamInfo};
 pub use device::{Device, Execution};
 pub use error::{Error, ErrorKind, Result};
 pub use field::{Dtype, Element, Field, FieldMut, Layout, Region};
+pub use log::log_from_environment;

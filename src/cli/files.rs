@@ -1,0 +1,87 @@
+//! Reading files in place, and writing them whole or not at all.
+
+use std::fs::{self, File, Permissions};
+use std::io::{BufWriter, Read, Write};
+use std::ops::Deref;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
+use std::path::Path;
+
+use eddypack::{Error, Result};
+use memmap2::Mmap;
+
+/// Puts a file's name in front of any error of `work`.
+pub fn about<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
+    work().map_err(|error| error.context(path.display()))
+}
+
+/// A file's bytes.
+pub enum Contents {
+    Mapped(Mmap),
+    /// From a pipe, which cannot be mapped.
+    Read(Vec<u8>),
+}
+
+impl Contents {
+    pub fn of(path: &Path) -> Result<Self> {
+        let mut file = File::open(path)?;
+        if file.metadata()?.is_file() {
+            // SAFETY: as with any tool that maps its input, the file must not change while we run.
+            return Ok(Self::Mapped(unsafe { Mmap::map(&file) }?));
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        Ok(Self::Read(bytes))
+    }
+}
+
+impl Deref for Contents {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        match self {
+            Self::Mapped(map) => map,
+            Self::Read(bytes) => bytes,
+        }
+    }
+}
+
+/// Whether there is a regular file whose first bytes pass `test`.
+pub fn starts_like(path: &Path, test: impl FnOnce(&[u8]) -> bool) -> bool {
+    path.is_file() && Contents::of(path).is_ok_and(|contents| test(&contents))
+}
+
+/// Fails if writing `output` would destroy `input`.
+pub fn check_distinct(input: &Path, output: &Path) -> Result<()> {
+    let identity = |path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
+    if identity(input).is_some() && identity(input) == identity(output) {
+        return Err(Error::invalid(format!("{} is both the input and the output", output.display())));
+    }
+    Ok(())
+}
+
+/// Writes a file under a temporary name, and renames it into place once it is complete and durable.
+pub fn write_whole(path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<()>) -> Result<()> {
+    let fill = |file: &File| {
+        let mut writer = BufWriter::new(file);
+        contents(&mut writer)?;
+        Ok(writer.flush()?)
+    };
+    about(path, || {
+        let existing = fs::metadata(path).ok();
+        if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
+            // A rename would replace the pipe or device itself.
+            return fill(&File::options().write(true).open(path)?);
+        }
+        let target = if existing.is_some() { fs::canonicalize(path) } else { std::path::absolute(path) }?;
+        let directory = target.parent().unwrap_or(&target);
+        if !directory.is_dir() {
+            return Err(Error::invalid(format!("there is no directory {}", directory.display())));
+        }
+        let mode = existing.map_or(Permissions::from_mode(0o666), |metadata| metadata.permissions());
+        let temporary = tempfile::Builder::new().prefix(".eddypack-").permissions(mode).tempfile_in(directory)?;
+        fill(temporary.as_file())?;
+        temporary.as_file().sync_all()?;
+        temporary.persist(&target).map_err(|failure| failure.error)?;
+        Ok(())
+    })
+}

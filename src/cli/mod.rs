@@ -1,0 +1,68 @@
+//! The command line: one module for each subcommand, and the parts that they share.
+
+mod arguments;
+mod array;
+mod array_file;
+mod bench;
+mod compress;
+mod decompress;
+mod files;
+mod inspect;
+mod progress;
+mod report;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+use eddypack::Result;
+use report::Reporter;
+
+/// Error-bounded compression and checkpoints for simulation fields, on CPUs and GPUs
+#[derive(Parser)]
+#[command(name = "eddypack", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print the result as JSON
+    #[arg(long, global = true, display_order = 1000)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Compress a .npy or raw array within a bound
+    Compress(compress::Arguments),
+    /// Decode a stream, a box of it or a coarse preview
+    Decompress(decompress::Arguments),
+    /// Describe a stream without decoding it
+    Info(inspect::Arguments),
+    /// Check every checksum of a stream
+    Verify(inspect::Arguments),
+    /// Time compression and decompression
+    Bench(bench::Arguments),
+}
+
+impl Command {
+    fn run(self, reporter: Reporter) -> Result<()> {
+        match self {
+            Self::Compress(arguments) => compress::run(arguments, reporter),
+            Self::Decompress(arguments) => decompress::run(arguments, reporter),
+            Self::Info(arguments) => inspect::info(arguments, reporter),
+            Self::Verify(arguments) => inspect::verify(arguments, reporter),
+            Self::Bench(arguments) => bench::run(arguments, reporter),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    eddypack::log_from_environment();
+    let reporter = Reporter { json: cli.json };
+    match cli.command.run(reporter) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            reporter.fail(&error);
+            ExitCode::FAILURE
+        }
+    }
+}

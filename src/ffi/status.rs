@@ -1,0 +1,97 @@
+//! The status of a call, the last error, and the guard around every entry point.
+
+use std::any::Any;
+use std::cell::RefCell;
+use std::ffi::{CString, c_char};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use crate::device::FloatMode;
+use crate::{Error, ErrorKind, Result};
+
+/// The outcome of a call. Later releases may add failures.
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum eddy_status {
+    EDDY_OK = 0,
+    /// An argument that no call could accept.
+    EDDY_INVALID_ARGUMENT = 1,
+    /// The output does not fit. The call reports the size that it needs.
+    EDDY_BUFFER_TOO_SMALL = 2,
+    /// Stored data is truncated, damaged or not ours.
+    EDDY_CORRUPT = 3,
+    /// Stored data comes from a newer release.
+    EDDY_NEWER_FORMAT = 4,
+    /// No usable GPU, or a build without CUDA.
+    EDDY_NO_GPU = 5,
+    /// Host or device memory ran out.
+    EDDY_OUT_OF_MEMORY = 6,
+    /// The CUDA driver reported a failure.
+    EDDY_CUDA_ERROR = 7,
+    /// The operating system reported a failure.
+    EDDY_IO_ERROR = 8,
+    /// A fault in this library.
+    EDDY_INTERNAL_ERROR = 9,
+}
+
+impl From<ErrorKind> for eddy_status {
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
+            ErrorKind::InvalidArgument => Self::EDDY_INVALID_ARGUMENT,
+            ErrorKind::BufferTooSmall { .. } => Self::EDDY_BUFFER_TOO_SMALL,
+            ErrorKind::Corrupt => Self::EDDY_CORRUPT,
+            ErrorKind::NewerFormat => Self::EDDY_NEWER_FORMAT,
+            ErrorKind::NoGpu => Self::EDDY_NO_GPU,
+            ErrorKind::OutOfMemory => Self::EDDY_OUT_OF_MEMORY,
+            ErrorKind::Cuda => Self::EDDY_CUDA_ERROR,
+            ErrorKind::Io => Self::EDDY_IO_ERROR,
+            ErrorKind::Internal => Self::EDDY_INTERNAL_ERROR,
+        }
+    }
+}
+
+thread_local! {
+    static LAST_ERROR: RefCell<CString> = RefCell::default();
+}
+
+/// Runs the body of an entry point in the default floating-point mode, and lets no error or panic past.
+pub(super) fn guard(body: impl FnOnce() -> Result<()>) -> eddy_status {
+    let _mode = FloatMode::enter();
+    let outcome = catch_unwind(AssertUnwindSafe(|| {
+        crate::log_from_environment();
+        body().inspect_err(|error| tracing::debug!("{error}"))
+    }));
+    let Err(error) = outcome.unwrap_or_else(|panic| Err(describe(&*panic))) else { return eddy_status::EDDY_OK };
+    let message = CString::new(error.to_string().replace('\0', "\\0")).unwrap_or_default();
+    // A host's exit handlers may call after the thread's storage has gone.
+    let _ = LAST_ERROR.try_with(|last| last.replace(message));
+    error.kind().into()
+}
+
+fn describe(panic: &(dyn Any + Send)) -> Error {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or_else(|| panic.downcast_ref().copied());
+    Error::new(ErrorKind::Internal, format!("internal error in eddypack: {}", text.unwrap_or("unknown cause")))
+}
+
+/// The cause of this thread's latest failure, or "". Valid until the thread's next failure.
+#[unsafe(no_mangle)]
+pub extern "C" fn eddy_last_error() -> *const c_char {
+    LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// The library's release, as "major.minor.patch".
+#[unsafe(no_mangle)]
+pub extern "C" fn eddy_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_panic_becomes_a_status_and_a_message() {
+        assert_eq!(guard(|| panic!("index {} out of range", 7)), eddy_status::EDDY_INTERNAL_ERROR);
+        let message = unsafe { std::ffi::CStr::from_ptr(eddy_last_error()) };
+        assert_eq!(message, c"internal error in eddypack: index 7 out of range");
+    }
+}
