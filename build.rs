@@ -9,10 +9,11 @@ const ARCHITECTURES: &str = "arch=compute_80,code=[compute_80,sm_80,sm_90]";
 
 fn main() {
     println!("cargo::rerun-if-changed=cuda");
-    for variable in ["NVCC", "CUDA_HOME"] {
+    for variable in ["NVCC", "CUDA_HOME", "EDDYPACK_RUN_PATH"] {
         println!("cargo::rerun-if-env-changed={variable}");
     }
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
+    link(&out);
     let nvcc = find_nvcc();
     println!("cargo::rustc-env=EDDYPACK_HAS_KERNELS={}", nvcc.is_some());
     for entry in fs::read_dir("cuda").expect("the cuda directory is part of the package") {
@@ -24,6 +25,20 @@ fn main() {
                 None => fs::write(fatbin, []).expect("OUT_DIR is writable"),
             }
         }
+    }
+}
+
+/// Gives the shared library its soname, and the path to an MPI that `scripts/install.sh` found off the loader's path.
+fn link(out: &Path) {
+    let soname = format!("libeddypack.so.{}", env!("CARGO_PKG_VERSION_MAJOR"));
+    // Our threads and thread-local destructors may outlive a host's dlclose.
+    println!("cargo::rustc-cdylib-link-arg=-Wl,-soname,{soname},-z,nodelete");
+    if let Some(path) = env::var("EDDYPACK_RUN_PATH").ok().filter(|path| !path.is_empty()) {
+        println!("cargo::rustc-link-arg=-Wl,-rpath,{path}");
+    }
+    // Programs that link against the build tree load the library by its soname. The link may be there already.
+    if let Some(profile) = out.ancestors().nth(3) {
+        let _ = std::os::unix::fs::symlink("libeddypack.so", profile.join(soname));
     }
 }
 

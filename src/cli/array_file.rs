@@ -8,7 +8,7 @@ use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
 use super::array::{Array, ComponentAxis, Form};
-use super::files::{Contents, about, write_whole};
+use super::files::{Contents, about, starts_like, write_whole};
 use super::report::extents;
 
 /// An output with one of these extensions gets no header.
@@ -69,8 +69,17 @@ struct Stored {
     offset: usize,
 }
 
-pub fn is_npy(bytes: &[u8]) -> bool {
+fn is_npy(bytes: &[u8]) -> bool {
     bytes.starts_with(b"\x93NUMPY")
+}
+
+fn has_raw_name(path: &Path) -> bool {
+    path.extension().is_some_and(|given| RAW_EXTENSIONS.iter().any(|raw| given.eq_ignore_ascii_case(raw)))
+}
+
+/// Whether a file is `.npy`, or is named like a raw array and holds something other than a stream.
+pub fn holds_array(path: &Path) -> bool {
+    starts_like(path, |bytes| is_npy(bytes) || has_raw_name(path) && !bytes.is_empty() && !StreamInfo::has_magic(bytes))
 }
 
 impl ArrayFormat {
@@ -159,7 +168,7 @@ impl Stored {
     }
 
     fn load(&self, contents: Contents, form: Form) -> Result<Array> {
-        let aligned = contents[self.offset..].as_ptr().addr() % form.dtype.size() == 0;
+        let aligned = contents[self.offset..].as_ptr().addr().is_multiple_of(form.dtype.size());
         match self.precision {
             Precision::F16 => self.convert(&contents, form, |bytes| f16::from_le_bytes(bytes).to_f32()),
             _ if aligned && self.endian == ByteOrder::Little => Array::in_place(form, contents, self.offset),
@@ -189,7 +198,7 @@ impl Stored {
 pub fn write(path: &Path, array: &Array) -> Result<()> {
     let form = array.form();
     write_whole(path, |mut file| {
-        if !path.extension().is_some_and(|given| RAW_EXTENSIONS.iter().any(|raw| given.eq_ignore_ascii_case(raw))) {
+        if !has_raw_name(path) {
             npyz::WriteOptions::new_header_only()
                 .dtype(DType::Plain(format!("<f{}", form.dtype.size()).parse().expect("a NumPy type")))
                 .shape(&form.extents.iter().map(|&extent| extent as u64).collect::<Vec<_>>())

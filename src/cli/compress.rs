@@ -6,8 +6,8 @@ use std::time::Instant;
 use eddypack::{Compressor, Error, Result, StreamInfo};
 
 use super::arguments::{Bounds, Coding, Resources};
-use super::array_file::{ArrayFormat, is_npy};
-use super::files::{check_distinct, starts_like, write_whole};
+use super::array_file::{ArrayFormat, holds_array};
+use super::files::{check_distinct, write_whole};
 use super::inspect::Description;
 use super::progress;
 use super::report::{Reporter, size};
@@ -43,7 +43,7 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let options = coding.options(bounds.bound()?.expect("clap requires a bound"));
     check_distinct(&input, &output)?;
     // `compress *.npy` on two files would otherwise destroy the second.
-    if starts_like(&output, is_npy) {
+    if holds_array(&output) {
         return Err(Error::invalid(format!("{} holds an array, which the stream would replace", output.display())));
     }
     let array = format.read(&input)?.on(resources.gpu()?.as_ref())?;
@@ -53,7 +53,8 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let start = Instant::now();
     let stream = compressor.compress(&array.field()?, &options)?;
     let seconds = start.elapsed().as_secs_f64();
-    drop(compressor);
+    compressor.set_progress(None);
+    tracing::debug!(seconds, bytes = stream.len(), "compressed {}", input.display());
     write_whole(&output, |file| Ok(file.write_all(&stream)?))?;
 
     let stream = Description::from(StreamInfo::read(&stream)?);

@@ -3,11 +3,14 @@
 use std::fs::{self, File, Permissions};
 use std::io::{BufWriter, Read, Write};
 use std::ops::Deref;
+use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
 use eddypack::{Error, Result};
 use memmap2::Mmap;
+
+use super::report;
 
 /// Puts a file's name in front of any error of `work`.
 pub fn about<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -50,9 +53,12 @@ pub fn starts_like(path: &Path, test: impl FnOnce(&[u8]) -> bool) -> bool {
     path.is_file() && Contents::of(path).is_ok_and(|contents| test(&contents))
 }
 
+fn identity(path: &Path) -> Option<(u64, u64)> {
+    fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()))
+}
+
 /// Fails if writing `output` would destroy `input`.
 pub fn check_distinct(input: &Path, output: &Path) -> Result<()> {
-    let identity = |path| fs::metadata(path).ok().map(|metadata| (metadata.dev(), metadata.ino()));
     if identity(input).is_some() && identity(input) == identity(output) {
         return Err(Error::invalid(format!("{} is both the input and the output", output.display())));
     }
@@ -68,6 +74,10 @@ pub fn write_whole(path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<
     };
     about(path, || {
         let existing = fs::metadata(path).ok();
+        if path == Path::new("/dev/stdout") {
+            report::leave_standard_output();
+            return fill(&std::io::stdout().as_fd().try_clone_to_owned()?.into());
+        }
         if existing.as_ref().is_some_and(|metadata| !metadata.is_file()) {
             // A rename would replace the pipe or device itself.
             return fill(&File::options().write(true).open(path)?);

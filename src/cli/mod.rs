@@ -19,7 +19,7 @@ use report::Reporter;
 
 /// Error-bounded compression and checkpoints for simulation fields, on CPUs and GPUs
 #[derive(Parser)]
-#[command(name = "eddypack", version)]
+#[command(name = "eddypack", version, long_version = long_version())]
 struct Cli {
     #[command(subcommand)]
     command: Command,
@@ -52,6 +52,12 @@ impl Command {
             Self::Bench(arguments) => bench::run(arguments, reporter),
         }
     }
+}
+
+fn long_version() -> &'static str {
+    let answer = |has: bool| if has { "yes" } else { "no" };
+    let (cuda, mpi) = (answer(env!("EDDYPACK_HAS_KERNELS") == "true"), answer(cfg!(feature = "mpi")));
+    format!("{}\nCUDA kernels: {cuda}\nMPI: {mpi}", env!("CARGO_PKG_VERSION")).leak()
 }
 
 pub fn main() -> ExitCode {

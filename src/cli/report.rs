@@ -1,11 +1,20 @@
 //! Results on standard output, for people or for scripts.
 
 use std::fmt::Display;
-use std::io::{ErrorKind, Write};
+use std::io::{ErrorKind, Write, stderr, stdout};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use eddypack::{Error, Result};
 use indicatif::DecimalBytes;
 use serde::Serialize;
+
+static OUTPUT_IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Sends later reports to standard error, because a file is being written to standard output.
+pub fn leave_standard_output() {
+    OUTPUT_IS_TAKEN.store(true, Relaxed);
+}
 
 #[derive(Clone, Copy)]
 pub struct Reporter {
@@ -17,7 +26,8 @@ impl Reporter {
     pub fn print(self, value: &impl Serialize, text: impl Display) -> Result<()> {
         let line =
             if self.json { serde_json::to_string(value).map_err(std::io::Error::from)? } else { text.to_string() };
-        match writeln!(std::io::stdout(), "{line}") {
+        let to: &mut dyn Write = if OUTPUT_IS_TAKEN.load(Relaxed) { &mut stderr() } else { &mut stdout() };
+        match writeln!(to, "{line}") {
             // A reader such as `head` has seen all that it wants.
             Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
             outcome => Ok(outcome?),

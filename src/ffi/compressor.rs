@@ -11,7 +11,7 @@ use super::stream::source;
 use crate::codec::{Destination, Source, max_stream_bytes};
 use crate::device::Stream;
 use crate::error::require;
-use crate::{Compressor, ErrorKind, FieldMut, Region, Result};
+use crate::{Compressor, ErrorKind, Field, FieldMut, Region, Result};
 
 /// Keeps threads, scratch memory and the fits of named fields between calls. It works on the device that holds
 /// the field, and has finished its work on the CUDA stream when a call returns.
@@ -83,6 +83,7 @@ pub unsafe extern "C" fn eddy_compress(
         let options = unsafe { options::options(options, field.components()) }?;
         require!(!stream.is_null() || capacity == 0, "`stream` is null");
         require!(capacity <= isize::MAX as usize, "`capacity` is {capacity}, which no buffer has");
+        require_apart(&field, stream, capacity)?;
         let stream = if stream.is_null() { std::ptr::dangling_mut() } else { stream.cast() };
         let destination = unsafe { Destination::from_raw(stream, capacity) };
         let outcome = unsafe { state(compressor) }?.compressor.compress_into(&field, &options, destination);
@@ -153,9 +154,20 @@ unsafe fn decode(
 ) -> eddy_status {
     guard(|| {
         let (mut state, mut field) = unsafe { (state(compressor)?, field::field_mut(field, "field")?) };
+        require_apart(field.view(), stream, bytes)?;
         let stream = unsafe { source(stream, bytes, state.cuda_stream) }?;
         how(&mut state.compressor, stream, &mut field)
     })
+}
+
+fn require_apart(field: &Field, stream: *const c_void, bytes: usize) -> Result<()> {
+    let ((low, high), size) = (field.layout().span(), field.dtype().size() as isize);
+    let apart = |first: &usize| {
+        first.wrapping_add_signed((high + 1) * size) <= stream.addr()
+            || first.wrapping_add_signed(low * size) >= stream.addr().saturating_add(bytes)
+    };
+    require!(field.addresses().iter().all(apart), "`stream` and `field` overlap in memory");
+    Ok(())
 }
 
 /// Checks every checksum of a stream, without decoding it.

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use std::ffi::{CString, c_char};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
+use super::arguments::optional_text;
 use crate::device::FloatMode;
 use crate::{Error, ErrorKind, Result};
 
@@ -76,6 +77,12 @@ fn describe(panic: &(dyn Any + Send)) -> Error {
 #[unsafe(no_mangle)]
 pub extern "C" fn eddy_last_error() -> *const c_char {
     LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+}
+
+/// For wrappers in other languages: makes `message` the last error, and returns EDDY_INVALID_ARGUMENT.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn eddy_refuse(message: *const c_char) -> eddy_status {
+    guard(|| Err(Error::invalid(unsafe { optional_text(message, "message") }?.unwrap_or_default())))
 }
 
 /// The library's release, as "major.minor.patch".
