@@ -263,6 +263,9 @@ enum eddy_status eddy_copy(void *to, const void *from, size_t bytes, void *cuda_
 // The cause of this thread's latest failure, or "". Valid until the thread's next failure.
 const char *eddy_last_error(void);
 
+// For wrappers in other languages: makes `message` the last error, and returns EDDY_INVALID_ARGUMENT.
+enum eddy_status eddy_refuse(const char *message);
+
 // The library's release, as "major.minor.patch".
 const char *eddy_version(void);
 

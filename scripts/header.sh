@@ -1,17 +1,23 @@
 #!/usr/bin/env bash
-# Regenerates include/eddypack.h from src/ffi. With --check, fails if it is out of date instead.
+# Regenerates include/eddypack.h from src/ffi, and include/eddypack.f90 from that header and fortran/.
+# With --check, fails if either is out of date instead.
 set -euo pipefail
 cd "$(dirname "$0")/.."
+. scripts/tools.sh
+use_cbindgen
+use_python_tools
 
-version=0.29.4
-tools=${XDG_CACHE_HOME:-$HOME/.cache}/eddypack/cbindgen-$version
-[ -x "$tools/bin/cbindgen" ] || cargo install --quiet --locked --debug --root "$tools" "cbindgen@$version"
+mode=${1-}
+update() {
+    local file=$1 text
+    text=$("${@:2}")
+    if [ "$mode" = --check ]; then
+        diff -u "$file" - <<<"$text" || { echo "$file is out of date: run $0" >&2 && exit 1; }
+    else
+        printf '%s\n' "$text" >"$file"
+    fi
+}
 
-generate() { "$tools/bin/cbindgen" --quiet --config scripts/cbindgen.toml src/ffi/mod.rs; }
-
-if [ "${1-}" = --check ]; then
-    generate | diff -u include/eddypack.h - || { echo "include/eddypack.h is stale: run $0" >&2; exit 1; }
-else
-    header=$(generate)
-    printf '%s\n' "$header" >include/eddypack.h
-fi
+update include/eddypack.h cbindgen --quiet --config scripts/cbindgen.toml src/ffi/mod.rs
+PYTHONDONTWRITEBYTECODE=1 update include/eddypack.f90 \
+    fypp --line-length 120 --module-dir scripts --module fortran_bindings fortran/eddypack.fypp

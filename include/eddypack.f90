@@ -1,0 +1,1119 @@
+! eddypack: error-bounded compression and checkpoints for simulation fields, in host or GPU memory.
+!
+! Compile this file with the program's own compiler, and link -leddypack. Each function that can fail returns a
+! status: EDDY_OK, or a failure whose cause eddy_last_error() names. eddypack.h documents each call and type, and
+! c_eddy_x is eddy_x exactly as C has it.
+!
+! Generated from fortran/ and eddypack.h by scripts/header.sh. Do not edit.
+module eddypack
+  use, intrinsic :: iso_c_binding
+  implicit none
+  private
+
+  integer(c_int32_t), parameter, public :: EDDY_CURRENT_DEVICE = -1
+  integer(c_int32_t), parameter, public :: EDDY_F32 = 1
+  integer(c_int32_t), parameter, public :: EDDY_F64 = 2
+  integer(c_int32_t), parameter, public :: EDDY_C_ORDER = 0
+  integer(c_int32_t), parameter, public :: EDDY_FORTRAN_ORDER = 1
+  integer(c_int32_t), parameter, public :: EDDY_LOSSLESS = 0
+  integer(c_int32_t), parameter, public :: EDDY_ABSOLUTE = 1
+  integer(c_int32_t), parameter, public :: EDDY_RELATIVE = 2
+  integer(c_int32_t), parameter, public :: EDDY_POINTWISE = 3
+  integer(c_int32_t), parameter, public :: EDDY_PSNR = 4
+  integer(c_int32_t), parameter, public :: EDDY_SIZE = 5
+  integer(c_int32_t), parameter, public :: EDDY_RATIO = 6
+  integer(c_int32_t), parameter, public :: EDDY_BALANCED = 0
+  integer(c_int32_t), parameter, public :: EDDY_FASTEST = 1
+  integer(c_int32_t), parameter, public :: EDDY_BEST = 2
+  integer(c_int32_t), parameter, public :: EDDY_ANY_CODEC = 0
+  integer(c_int32_t), parameter, public :: EDDY_PREDICTOR = 1
+  integer(c_int32_t), parameter, public :: EDDY_INTERPOLATION = 2
+  integer(c_int32_t), parameter, public :: EDDY_TRANSFORM = 3
+  integer(c_int32_t), parameter, public :: EDDY_OK = 0
+  integer(c_int32_t), parameter, public :: EDDY_INVALID_ARGUMENT = 1
+  integer(c_int32_t), parameter, public :: EDDY_BUFFER_TOO_SMALL = 2
+  integer(c_int32_t), parameter, public :: EDDY_CORRUPT = 3
+  integer(c_int32_t), parameter, public :: EDDY_NEWER_FORMAT = 4
+  integer(c_int32_t), parameter, public :: EDDY_NO_GPU = 5
+  integer(c_int32_t), parameter, public :: EDDY_OUT_OF_MEMORY = 6
+  integer(c_int32_t), parameter, public :: EDDY_CUDA_ERROR = 7
+  integer(c_int32_t), parameter, public :: EDDY_IO_ERROR = 8
+  integer(c_int32_t), parameter, public :: EDDY_INTERNAL_ERROR = 9
+
+  type, bind(c), public :: eddy_compressor
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_execution
+    integer(c_size_t) :: size = 32
+    type(c_ptr) :: cuda_stream = c_null_ptr
+    integer(c_int64_t) :: threads = 0
+    integer(c_int64_t) :: scratch_limit = 0
+  end type
+
+  type, bind(c), public :: eddy_field
+    type(c_ptr) :: data = c_null_ptr
+    integer(c_int32_t) :: dtype = 0
+    integer(c_int32_t) :: dimensions = 0
+    integer(c_int64_t) :: shape(3) = 0
+    integer(c_int64_t) :: halo(3) = 0
+    integer(c_int64_t) :: strides(3) = 0
+    integer(c_int32_t) :: order = EDDY_FORTRAN_ORDER
+    integer(c_int32_t) :: components = 0
+    integer(c_int64_t) :: component_stride = 0
+    type(c_ptr) :: component_data = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_bound
+    integer(c_int32_t) :: kind = 0
+    real(c_double) :: value = 0
+  end type
+
+  type, bind(c), public :: eddy_range
+    real(c_double) :: min = 0
+    real(c_double) :: max = 0
+  end type
+
+  type, bind(c), public :: eddy_options
+    integer(c_size_t) :: size = 56
+    type(eddy_bound) :: bound = eddy_bound()
+    integer(c_int32_t) :: effort = 0
+    integer(c_int32_t) :: codec = 0
+    type(c_ptr) :: fill = c_null_ptr
+    type(c_ptr) :: name = c_null_ptr
+    type(c_ptr) :: ranges = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_info
+    integer(c_size_t) :: size = 128
+    integer(c_int32_t) :: format_version = 0
+    integer(c_int32_t) :: dtype = 0
+    integer(c_int32_t) :: dimensions = 0
+    integer(c_int32_t) :: components = 0
+    integer(c_int64_t) :: shape(3) = 0
+    integer(c_int64_t) :: chunk_shape(3) = 0
+    integer(c_int32_t) :: order = 0
+    logical(c_bool) :: has_fill = .false.
+    real(c_double) :: fill = 0
+    type(eddy_bound) :: bound = eddy_bound()
+    real(c_double) :: max_error = 0
+    integer(c_int64_t) :: stream_bytes = 0
+    integer(c_int64_t) :: field_bytes = 0
+  end type
+
+  public :: c_eddy_compressor_create
+  public :: c_eddy_compressor_destroy, eddy_compressor_destroy
+  public :: c_eddy_compressor_set_stream, eddy_compressor_set_stream
+  public :: c_eddy_max_stream_bytes, eddy_max_stream_bytes
+  public :: c_eddy_compress
+  public :: c_eddy_decompress
+  public :: c_eddy_decompress_region
+  public :: c_eddy_preview
+  public :: c_eddy_verify
+  public :: c_eddy_find_ranges, eddy_find_ranges
+  public :: c_eddy_device_count, eddy_device_count
+  public :: c_eddy_device_allocate, eddy_device_allocate
+  public :: c_eddy_device_free, eddy_device_free
+  public :: c_eddy_copy, eddy_copy
+  public :: c_eddy_last_error, eddy_last_error
+  public :: c_eddy_refuse, eddy_refuse
+  public :: c_eddy_version, eddy_version
+  public :: c_eddy_read_info
+  public :: c_eddy_read_component_info
+
+  interface
+    function c_eddy_compressor_create(execution, compressor) bind(c, name='eddy_compressor_create')
+      import
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: compressor
+      integer(c_int) :: c_eddy_compressor_create
+    end function
+    function c_eddy_compressor_destroy(compressor) bind(c, name='eddy_compressor_destroy')
+      import
+      type(c_ptr), value :: compressor
+      integer(c_int) :: c_eddy_compressor_destroy
+    end function
+    function c_eddy_compressor_set_stream(compressor, cuda_stream) bind(c, name='eddy_compressor_set_stream')
+      import
+      type(c_ptr), value :: compressor
+      type(c_ptr), value :: cuda_stream
+      integer(c_int) :: c_eddy_compressor_set_stream
+    end function
+    function c_eddy_max_stream_bytes(field, capacity) bind(c, name='eddy_max_stream_bytes')
+      import
+      type(c_ptr), value :: field
+      type(c_ptr), value :: capacity
+      integer(c_int) :: c_eddy_max_stream_bytes
+    end function
+    function c_eddy_compress(compressor, field, options, stream, capacity, bytes) bind(c, name='eddy_compress')
+      import
+      type(c_ptr), value :: compressor
+      type(c_ptr), value :: field
+      type(c_ptr), value :: options
+      type(c_ptr), value :: stream
+      integer(c_size_t), value :: capacity
+      type(c_ptr), value :: bytes
+      integer(c_int) :: c_eddy_compress
+    end function
+    function c_eddy_decompress(compressor, stream, bytes, field) bind(c, name='eddy_decompress')
+      import
+      type(c_ptr), value :: compressor
+      type(c_ptr), value :: stream
+      integer(c_size_t), value :: bytes
+      type(c_ptr), value :: field
+      integer(c_int) :: c_eddy_decompress
+    end function
+    function c_eddy_decompress_region(compressor, stream, bytes, start, field) bind(c, name='eddy_decompress_region')
+      import
+      type(c_ptr), value :: compressor
+      type(c_ptr), value :: stream
+      integer(c_size_t), value :: bytes
+      type(c_ptr), value :: start
+      type(c_ptr), value :: field
+      integer(c_int) :: c_eddy_decompress_region
+    end function
+    function c_eddy_preview(compressor, stream, bytes, factor, field) bind(c, name='eddy_preview')
+      import
+      type(c_ptr), value :: compressor
+      type(c_ptr), value :: stream
+      integer(c_size_t), value :: bytes
+      integer(c_int32_t), value :: factor
+      type(c_ptr), value :: field
+      integer(c_int) :: c_eddy_preview
+    end function
+    function c_eddy_verify(compressor, stream, bytes) bind(c, name='eddy_verify')
+      import
+      type(c_ptr), value :: compressor
+      type(c_ptr), value :: stream
+      integer(c_size_t), value :: bytes
+      integer(c_int) :: c_eddy_verify
+    end function
+    function c_eddy_find_ranges(compressor, field, fill, ranges) bind(c, name='eddy_find_ranges')
+      import
+      type(c_ptr), value :: compressor
+      type(c_ptr), value :: field
+      type(c_ptr), value :: fill
+      type(c_ptr), value :: ranges
+      integer(c_int) :: c_eddy_find_ranges
+    end function
+    function c_eddy_device_count(count) bind(c, name='eddy_device_count')
+      import
+      type(c_ptr), value :: count
+      integer(c_int) :: c_eddy_device_count
+    end function
+    function c_eddy_device_allocate(device, bytes, pointer) bind(c, name='eddy_device_allocate')
+      import
+      integer(c_int32_t), value :: device
+      integer(c_size_t), value :: bytes
+      type(c_ptr), value :: pointer
+      integer(c_int) :: c_eddy_device_allocate
+    end function
+    function c_eddy_device_free(pointer) bind(c, name='eddy_device_free')
+      import
+      type(c_ptr), value :: pointer
+      integer(c_int) :: c_eddy_device_free
+    end function
+    function c_eddy_copy(to, from, bytes, cuda_stream) bind(c, name='eddy_copy')
+      import
+      type(c_ptr), value :: to
+      type(c_ptr), value :: from
+      integer(c_size_t), value :: bytes
+      type(c_ptr), value :: cuda_stream
+      integer(c_int) :: c_eddy_copy
+    end function
+    function c_eddy_last_error() bind(c, name='eddy_last_error')
+      import
+      type(c_ptr) :: c_eddy_last_error
+    end function
+    function c_eddy_refuse(message) bind(c, name='eddy_refuse')
+      import
+      type(c_ptr), value :: message
+      integer(c_int) :: c_eddy_refuse
+    end function
+    function c_eddy_version() bind(c, name='eddy_version')
+      import
+      type(c_ptr) :: c_eddy_version
+    end function
+    function c_eddy_read_info(stream, bytes, info) bind(c, name='eddy_read_info')
+      import
+      type(c_ptr), value :: stream
+      integer(c_size_t), value :: bytes
+      type(c_ptr), value :: info
+      integer(c_int) :: c_eddy_read_info
+    end function
+    function c_eddy_read_component_info(stream, bytes, component, range, max_error) bind(c,&
+        & name='eddy_read_component_info')
+      import
+      type(c_ptr), value :: stream
+      integer(c_size_t), value :: bytes
+      integer(c_int32_t), value :: component
+      type(c_ptr), value :: range
+      type(c_ptr), value :: max_error
+      integer(c_int) :: c_eddy_read_component_info
+    end function
+  end interface
+
+  public :: eddy_compressor_create, eddy_read_info, eddy_read_component_info, eddy_verify
+  public :: eddy_describe
+  interface eddy_describe
+    module procedure describe_f32_1d, describe_f32_2d, describe_f32_3d, describe_f32_4d
+    module procedure describe_f64_1d, describe_f64_2d, describe_f64_3d, describe_f64_4d
+  end interface
+  public :: eddy_compress
+  interface eddy_compress
+    module procedure compress_field
+    module procedure compress_f32_1d, compress_f32_2d, compress_f32_3d, compress_f32_4d
+    module procedure compress_f64_1d, compress_f64_2d, compress_f64_3d, compress_f64_4d
+  end interface
+  public :: eddy_decompress
+  interface eddy_decompress
+    module procedure decompress_field
+    module procedure decompress_f32_1d, decompress_f32_2d, decompress_f32_3d, decompress_f32_4d
+    module procedure decompress_f64_1d, decompress_f64_2d, decompress_f64_3d, decompress_f64_4d
+  end interface
+
+contains
+
+  ! `corners` holds the addresses of the first element and of its neighbour along each axis. Only addresses are
+  ! taken, so the array may be on a GPU.
+  function describe_corners(dtype, value_bytes, extents, corners, field, halo, component_axis) result(outcome)
+    integer, intent(in) :: dtype, value_bytes
+    integer(c_int64_t), intent(in) :: extents(:)
+    type(c_ptr), intent(in) :: corners(0:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome, axis, components, n
+    integer(c_int64_t) :: strides(size(extents))
+    logical :: spatial(size(extents))
+    components = merge(4, 0, size(extents) == 4)
+    if (present(component_axis)) components = component_axis
+    do axis = 1, size(extents)
+      strides(axis) = transfer(corners(axis), 0_c_intptr_t) - transfer(corners(0), 0_c_intptr_t)
+      spatial(axis) = axis /= components
+    end do
+    n = count(spatial)
+
+    if (components < 0 .or. components > size(extents) .or. n < 1 .or. n > 3) then
+      outcome = eddy_refuse('`component_axis` must be an axis of the array, and leave 1 to 3 others')
+    else if (any(mod(strides, int(value_bytes, c_int64_t)) /= 0)) then
+      outcome = eddy_refuse('the array''s elements are not a whole number of values apart: pass a copy')
+    else if (any(extents == 0 .and. .not. spatial)) then
+      outcome = eddy_refuse('the array has no components')
+    else
+      outcome = EDDY_OK
+    end if
+    if (outcome == EDDY_OK .and. present(halo)) then
+      if (size(halo) == 1) then
+        field%halo(:n) = halo(1)
+      else if (size(halo) == n) then
+        field%halo(:n) = halo
+      else
+        outcome = eddy_refuse('`halo` must have one width, or one for each axis other than the components''')
+      end if
+    end if
+    if (outcome /= EDDY_OK) return
+    if (all(extents > 0) .and. any(pack(extents, spatial) < 2*field%halo(:n))) then
+      outcome = eddy_refuse('the array is narrower than its two halos')
+      return
+    end if
+
+    field%data = corners(0)
+    field%dtype = dtype
+    field%dimensions = n
+    field%shape(:n) = max(pack(extents, spatial) - 2*field%halo(:n), 0_c_int64_t)
+    field%strides(:n) = pack(strides, spatial)/value_bytes
+    if (components > 0) then
+      field%components = int(extents(components), c_int32_t)
+      field%component_stride = strides(components)/value_bytes
+    end if
+  end function
+
+  function field_of_f32_1d(array, field, halo, component_axis) result(outcome)
+    real(c_float), intent(in), target :: array(:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    integer(c_int64_t) :: n(1), second(1)
+    type(c_ptr) :: corners(0:1)
+    n = shape(array, c_int64_t)
+    second = min(n, 2_c_int64_t)
+    corners = c_null_ptr
+    if (all(n > 0)) then
+      corners(0) = c_loc(array(1))
+      corners(1) = c_loc(array(second(1)))
+    end if
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, n, corners, field, halo, component_axis)
+  end function
+
+  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
+  function describe_f32_1d(array, field, halo, component_axis) result(outcome)
+    real(c_float), intent(in), pointer :: array(:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    if (associated(array)) then
+      outcome = field_of_f32_1d(array, field, halo, component_axis)
+    else
+      outcome = eddy_refuse('the array is not allocated')
+    end if
+  end function
+
+  function field_of_f32_2d(array, field, halo, component_axis) result(outcome)
+    real(c_float), intent(in), target :: array(:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    integer(c_int64_t) :: n(2), second(2)
+    type(c_ptr) :: corners(0:2)
+    n = shape(array, c_int64_t)
+    second = min(n, 2_c_int64_t)
+    corners = c_null_ptr
+    if (all(n > 0)) then
+      corners(0) = c_loc(array(1, 1))
+      corners(1) = c_loc(array(second(1), 1))
+      corners(2) = c_loc(array(1, second(2)))
+    end if
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, n, corners, field, halo, component_axis)
+  end function
+
+  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
+  function describe_f32_2d(array, field, halo, component_axis) result(outcome)
+    real(c_float), intent(in), pointer :: array(:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    if (associated(array)) then
+      outcome = field_of_f32_2d(array, field, halo, component_axis)
+    else
+      outcome = eddy_refuse('the array is not allocated')
+    end if
+  end function
+
+  function field_of_f32_3d(array, field, halo, component_axis) result(outcome)
+    real(c_float), intent(in), target :: array(:,:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    integer(c_int64_t) :: n(3), second(3)
+    type(c_ptr) :: corners(0:3)
+    n = shape(array, c_int64_t)
+    second = min(n, 2_c_int64_t)
+    corners = c_null_ptr
+    if (all(n > 0)) then
+      corners(0) = c_loc(array(1, 1, 1))
+      corners(1) = c_loc(array(second(1), 1, 1))
+      corners(2) = c_loc(array(1, second(2), 1))
+      corners(3) = c_loc(array(1, 1, second(3)))
+    end if
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, n, corners, field, halo, component_axis)
+  end function
+
+  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
+  function describe_f32_3d(array, field, halo, component_axis) result(outcome)
+    real(c_float), intent(in), pointer :: array(:,:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    if (associated(array)) then
+      outcome = field_of_f32_3d(array, field, halo, component_axis)
+    else
+      outcome = eddy_refuse('the array is not allocated')
+    end if
+  end function
+
+  function field_of_f32_4d(array, field, halo, component_axis) result(outcome)
+    real(c_float), intent(in), target :: array(:,:,:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    integer(c_int64_t) :: n(4), second(4)
+    type(c_ptr) :: corners(0:4)
+    n = shape(array, c_int64_t)
+    second = min(n, 2_c_int64_t)
+    corners = c_null_ptr
+    if (all(n > 0)) then
+      corners(0) = c_loc(array(1, 1, 1, 1))
+      corners(1) = c_loc(array(second(1), 1, 1, 1))
+      corners(2) = c_loc(array(1, second(2), 1, 1))
+      corners(3) = c_loc(array(1, 1, second(3), 1))
+      corners(4) = c_loc(array(1, 1, 1, second(4)))
+    end if
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, n, corners, field, halo, component_axis)
+  end function
+
+  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
+  function describe_f32_4d(array, field, halo, component_axis) result(outcome)
+    real(c_float), intent(in), pointer :: array(:,:,:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    if (associated(array)) then
+      outcome = field_of_f32_4d(array, field, halo, component_axis)
+    else
+      outcome = eddy_refuse('the array is not allocated')
+    end if
+  end function
+
+  function field_of_f64_1d(array, field, halo, component_axis) result(outcome)
+    real(c_double), intent(in), target :: array(:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    integer(c_int64_t) :: n(1), second(1)
+    type(c_ptr) :: corners(0:1)
+    n = shape(array, c_int64_t)
+    second = min(n, 2_c_int64_t)
+    corners = c_null_ptr
+    if (all(n > 0)) then
+      corners(0) = c_loc(array(1))
+      corners(1) = c_loc(array(second(1)))
+    end if
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, n, corners, field, halo, component_axis)
+  end function
+
+  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
+  function describe_f64_1d(array, field, halo, component_axis) result(outcome)
+    real(c_double), intent(in), pointer :: array(:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    if (associated(array)) then
+      outcome = field_of_f64_1d(array, field, halo, component_axis)
+    else
+      outcome = eddy_refuse('the array is not allocated')
+    end if
+  end function
+
+  function field_of_f64_2d(array, field, halo, component_axis) result(outcome)
+    real(c_double), intent(in), target :: array(:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    integer(c_int64_t) :: n(2), second(2)
+    type(c_ptr) :: corners(0:2)
+    n = shape(array, c_int64_t)
+    second = min(n, 2_c_int64_t)
+    corners = c_null_ptr
+    if (all(n > 0)) then
+      corners(0) = c_loc(array(1, 1))
+      corners(1) = c_loc(array(second(1), 1))
+      corners(2) = c_loc(array(1, second(2)))
+    end if
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, n, corners, field, halo, component_axis)
+  end function
+
+  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
+  function describe_f64_2d(array, field, halo, component_axis) result(outcome)
+    real(c_double), intent(in), pointer :: array(:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    if (associated(array)) then
+      outcome = field_of_f64_2d(array, field, halo, component_axis)
+    else
+      outcome = eddy_refuse('the array is not allocated')
+    end if
+  end function
+
+  function field_of_f64_3d(array, field, halo, component_axis) result(outcome)
+    real(c_double), intent(in), target :: array(:,:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    integer(c_int64_t) :: n(3), second(3)
+    type(c_ptr) :: corners(0:3)
+    n = shape(array, c_int64_t)
+    second = min(n, 2_c_int64_t)
+    corners = c_null_ptr
+    if (all(n > 0)) then
+      corners(0) = c_loc(array(1, 1, 1))
+      corners(1) = c_loc(array(second(1), 1, 1))
+      corners(2) = c_loc(array(1, second(2), 1))
+      corners(3) = c_loc(array(1, 1, second(3)))
+    end if
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, n, corners, field, halo, component_axis)
+  end function
+
+  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
+  function describe_f64_3d(array, field, halo, component_axis) result(outcome)
+    real(c_double), intent(in), pointer :: array(:,:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    if (associated(array)) then
+      outcome = field_of_f64_3d(array, field, halo, component_axis)
+    else
+      outcome = eddy_refuse('the array is not allocated')
+    end if
+  end function
+
+  function field_of_f64_4d(array, field, halo, component_axis) result(outcome)
+    real(c_double), intent(in), target :: array(:,:,:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    integer(c_int64_t) :: n(4), second(4)
+    type(c_ptr) :: corners(0:4)
+    n = shape(array, c_int64_t)
+    second = min(n, 2_c_int64_t)
+    corners = c_null_ptr
+    if (all(n > 0)) then
+      corners(0) = c_loc(array(1, 1, 1, 1))
+      corners(1) = c_loc(array(second(1), 1, 1, 1))
+      corners(2) = c_loc(array(1, second(2), 1, 1))
+      corners(3) = c_loc(array(1, 1, second(3), 1))
+      corners(4) = c_loc(array(1, 1, 1, second(4)))
+    end if
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, n, corners, field, halo, component_axis)
+  end function
+
+  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
+  function describe_f64_4d(array, field, halo, component_axis) result(outcome)
+    real(c_double), intent(in), pointer :: array(:,:,:,:)
+    type(eddy_field), intent(out) :: field
+    integer, intent(in), optional :: halo(:), component_axis
+    integer :: outcome
+    if (associated(array)) then
+      outcome = field_of_f64_4d(array, field, halo, component_axis)
+    else
+      outcome = eddy_refuse('the array is not allocated')
+    end if
+  end function
+
+  function eddy_compressor_create(compressor, threads, cuda_stream, scratch_limit) result(outcome)
+    type(eddy_compressor), intent(out), target :: compressor
+    integer, intent(in), optional :: threads
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer(c_int64_t), intent(in), optional :: scratch_limit
+    integer :: outcome
+    type(eddy_execution), target :: execution
+    execution = execution_of(threads, cuda_stream, scratch_limit)
+    outcome = c_eddy_compressor_create(c_loc(execution), c_loc(compressor))
+  end function
+
+  function execution_of(threads, cuda_stream, scratch_limit) result(execution)
+    integer, intent(in), optional :: threads
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer(c_int64_t), intent(in), optional :: scratch_limit
+    type(eddy_execution) :: execution
+    execution = eddy_execution()
+    execution%cuda_stream = stream_pointer(cuda_stream)
+    if (present(threads)) execution%threads = threads
+    if (present(scratch_limit)) execution%scratch_limit = scratch_limit
+  end function
+
+  ! Allocates `stream` to the stream's length. A failure leaves it as it was.
+  function compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)&
+      & result(outcome)
+    type(eddy_field), intent(in), target :: field
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_bound), intent(in) :: bound
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    real(c_double), intent(in), optional, target :: fill
+    integer, intent(in), optional :: effort, codec
+    character(*), intent(in), optional :: name
+    type(eddy_range), intent(in), optional :: ranges(:)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_options), target :: options
+    type(eddy_range), allocatable, target :: all_ranges(:)
+    character(kind=c_char), allocatable, target :: name_text(:)
+    integer(c_int8_t), allocatable, target :: room(:), exact(:)
+    integer(c_size_t), target :: capacity, bytes
+    integer :: failed
+    options = eddy_options(bound=bound)
+    if (present(fill)) options%fill = c_loc(fill)
+    if (present(effort)) options%effort = effort
+    if (present(codec)) options%codec = codec
+    call to_c_text(name, name_text, options%name)
+    outcome = eddy_max_stream_bytes(field, capacity)
+    if (outcome == EDDY_OK .and. present(ranges)) then
+      if (size(ranges) /= max(field%components, 1)) outcome = eddy_refuse('`ranges` needs one for each component')
+      allocate (all_ranges, source=[ranges, eddy_range()])
+      options%ranges = c_loc(all_ranges)
+    end if
+    if (outcome == EDDY_OK .and. present(cuda_stream)) outcome = eddy_compressor_set_stream(compressor, cuda_stream)
+    if (outcome /= EDDY_OK) return
+
+    ! Only the pages that the stream reaches are ever touched.
+    allocate (room(capacity), stat=failed)
+    if (failed == 0) then
+      outcome = c_eddy_compress(compressor%handle, c_loc(field), c_loc(options), c_loc(room), capacity, c_loc(bytes))
+      if (outcome /= EDDY_OK) return
+      allocate (exact(bytes), stat=failed)
+    end if
+    if (failed == 0) then
+      exact(:) = room(:bytes)
+      call move_alloc(exact, stream)
+    else
+      outcome = eddy_refuse('cannot allocate host memory for the stream')
+      outcome = EDDY_OUT_OF_MEMORY
+    end if
+  end function
+
+  function first_byte(stream)
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    type(c_ptr) :: first_byte
+    first_byte = c_null_ptr
+    if (size(stream, kind=c_size_t) > 0) first_byte = c_loc(stream(1))
+  end function
+
+  ! With `start`, counted from one, decodes the box of the field's shape that begins there. With `preview`, decodes
+  ! every second, fourth or eighth cell.
+  function decompress_field(compressor, stream, field, start, preview, cuda_stream) result(outcome)
+    type(eddy_field), intent(in), target :: field
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in), optional :: start(:), preview
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    integer(c_int64_t), target :: from_zero(3)
+    outcome = EDDY_OK
+    if (present(cuda_stream)) outcome = eddy_compressor_set_stream(compressor, cuda_stream)
+    if (outcome /= EDDY_OK) return
+    if (present(start)) then
+      if (present(preview) .or. size(start) /= min(field%dimensions, 3) .or. any(start < 1)) then
+        outcome = eddy_refuse('`start` needs one index for each axis, counted from 1, and no `preview`')
+        return
+      end if
+      from_zero(:size(start)) = start - 1
+      outcome = c_eddy_decompress_region(compressor%handle, first_byte(stream), size(stream, kind=c_size_t), &
+                                         c_loc(from_zero), c_loc(field))
+    else if (present(preview)) then
+      outcome = c_eddy_preview(compressor%handle, first_byte(stream), size(stream, kind=c_size_t), preview,&
+          & c_loc(field))
+    else
+      outcome = c_eddy_decompress(compressor%handle, first_byte(stream), size(stream, kind=c_size_t), c_loc(field))
+    end if
+  end function
+
+  function compress_f32_1d(compressor, array, bound, stream, halo, component_axis, &
+                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+    real(c_float), intent(in), target :: array(:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_bound), intent(in) :: bound
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    real(c_double), intent(in), optional, target :: fill
+    integer, intent(in), optional :: effort, codec
+    character(*), intent(in), optional :: name
+    type(eddy_range), intent(in), optional :: ranges(:)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f32_1d(array, field, halo, component_axis)
+    if (outcome /= EDDY_OK) return
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+  end function
+
+  function decompress_f32_1d(compressor, stream, array, halo, component_axis, start, preview, &
+                             cuda_stream) result(outcome)
+    real(c_float), intent(inout), target :: array(:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in), optional :: start(:), preview
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f32_1d(array, field, halo, component_axis)
+    if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
+  end function
+
+  function compress_f32_2d(compressor, array, bound, stream, halo, component_axis, &
+                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+    real(c_float), intent(in), target :: array(:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_bound), intent(in) :: bound
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    real(c_double), intent(in), optional, target :: fill
+    integer, intent(in), optional :: effort, codec
+    character(*), intent(in), optional :: name
+    type(eddy_range), intent(in), optional :: ranges(:)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f32_2d(array, field, halo, component_axis)
+    if (outcome /= EDDY_OK) return
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+  end function
+
+  function decompress_f32_2d(compressor, stream, array, halo, component_axis, start, preview, &
+                             cuda_stream) result(outcome)
+    real(c_float), intent(inout), target :: array(:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in), optional :: start(:), preview
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f32_2d(array, field, halo, component_axis)
+    if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
+  end function
+
+  function compress_f32_3d(compressor, array, bound, stream, halo, component_axis, &
+                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+    real(c_float), intent(in), target :: array(:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_bound), intent(in) :: bound
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    real(c_double), intent(in), optional, target :: fill
+    integer, intent(in), optional :: effort, codec
+    character(*), intent(in), optional :: name
+    type(eddy_range), intent(in), optional :: ranges(:)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f32_3d(array, field, halo, component_axis)
+    if (outcome /= EDDY_OK) return
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+  end function
+
+  function decompress_f32_3d(compressor, stream, array, halo, component_axis, start, preview, &
+                             cuda_stream) result(outcome)
+    real(c_float), intent(inout), target :: array(:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in), optional :: start(:), preview
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f32_3d(array, field, halo, component_axis)
+    if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
+  end function
+
+  function compress_f32_4d(compressor, array, bound, stream, halo, component_axis, &
+                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+    real(c_float), intent(in), target :: array(:,:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_bound), intent(in) :: bound
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    real(c_double), intent(in), optional, target :: fill
+    integer, intent(in), optional :: effort, codec
+    character(*), intent(in), optional :: name
+    type(eddy_range), intent(in), optional :: ranges(:)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f32_4d(array, field, halo, component_axis)
+    if (outcome /= EDDY_OK) return
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+  end function
+
+  function decompress_f32_4d(compressor, stream, array, halo, component_axis, start, preview, &
+                             cuda_stream) result(outcome)
+    real(c_float), intent(inout), target :: array(:,:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in), optional :: start(:), preview
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f32_4d(array, field, halo, component_axis)
+    if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
+  end function
+
+  function compress_f64_1d(compressor, array, bound, stream, halo, component_axis, &
+                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+    real(c_double), intent(in), target :: array(:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_bound), intent(in) :: bound
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    real(c_double), intent(in), optional, target :: fill
+    integer, intent(in), optional :: effort, codec
+    character(*), intent(in), optional :: name
+    type(eddy_range), intent(in), optional :: ranges(:)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f64_1d(array, field, halo, component_axis)
+    if (outcome /= EDDY_OK) return
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+  end function
+
+  function decompress_f64_1d(compressor, stream, array, halo, component_axis, start, preview, &
+                             cuda_stream) result(outcome)
+    real(c_double), intent(inout), target :: array(:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in), optional :: start(:), preview
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f64_1d(array, field, halo, component_axis)
+    if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
+  end function
+
+  function compress_f64_2d(compressor, array, bound, stream, halo, component_axis, &
+                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+    real(c_double), intent(in), target :: array(:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_bound), intent(in) :: bound
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    real(c_double), intent(in), optional, target :: fill
+    integer, intent(in), optional :: effort, codec
+    character(*), intent(in), optional :: name
+    type(eddy_range), intent(in), optional :: ranges(:)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f64_2d(array, field, halo, component_axis)
+    if (outcome /= EDDY_OK) return
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+  end function
+
+  function decompress_f64_2d(compressor, stream, array, halo, component_axis, start, preview, &
+                             cuda_stream) result(outcome)
+    real(c_double), intent(inout), target :: array(:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in), optional :: start(:), preview
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f64_2d(array, field, halo, component_axis)
+    if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
+  end function
+
+  function compress_f64_3d(compressor, array, bound, stream, halo, component_axis, &
+                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+    real(c_double), intent(in), target :: array(:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_bound), intent(in) :: bound
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    real(c_double), intent(in), optional, target :: fill
+    integer, intent(in), optional :: effort, codec
+    character(*), intent(in), optional :: name
+    type(eddy_range), intent(in), optional :: ranges(:)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f64_3d(array, field, halo, component_axis)
+    if (outcome /= EDDY_OK) return
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+  end function
+
+  function decompress_f64_3d(compressor, stream, array, halo, component_axis, start, preview, &
+                             cuda_stream) result(outcome)
+    real(c_double), intent(inout), target :: array(:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in), optional :: start(:), preview
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f64_3d(array, field, halo, component_axis)
+    if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
+  end function
+
+  function compress_f64_4d(compressor, array, bound, stream, halo, component_axis, &
+                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+    real(c_double), intent(in), target :: array(:,:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_bound), intent(in) :: bound
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    real(c_double), intent(in), optional, target :: fill
+    integer, intent(in), optional :: effort, codec
+    character(*), intent(in), optional :: name
+    type(eddy_range), intent(in), optional :: ranges(:)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f64_4d(array, field, halo, component_axis)
+    if (outcome /= EDDY_OK) return
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+  end function
+
+  function decompress_f64_4d(compressor, stream, array, halo, component_axis, start, preview, &
+                             cuda_stream) result(outcome)
+    real(c_double), intent(inout), target :: array(:,:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in), optional :: start(:), preview
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    type(eddy_field) :: field
+    outcome = field_of_f64_4d(array, field, halo, component_axis)
+    if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
+  end function
+
+  function eddy_verify(compressor, stream) result(outcome)
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer :: outcome
+    outcome = c_eddy_verify(compressor%handle, first_byte(stream), size(stream, kind=c_size_t))
+  end function
+
+  function eddy_read_info(stream, info) result(outcome)
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    type(eddy_info), intent(out), target :: info
+    integer :: outcome
+    outcome = c_eddy_read_info(first_byte(stream), size(stream, kind=c_size_t), c_loc(info))
+  end function
+
+  ! `component` counts from one.
+  function eddy_read_component_info(stream, component, range, max_error) result(outcome)
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    integer, intent(in) :: component
+    type(eddy_range), intent(out), target :: range
+    real(c_double), intent(out), target :: max_error
+    integer :: outcome
+    outcome = c_eddy_read_component_info(first_byte(stream), size(stream, kind=c_size_t), component - 1, &
+                                         c_loc(range), c_loc(max_error))
+  end function
+
+  function eddy_compressor_destroy(compressor) result(outcome)
+    type(eddy_compressor), intent(inout) :: compressor
+    integer :: outcome
+    outcome = c_eddy_compressor_destroy(compressor%handle)
+    compressor%handle = c_null_ptr
+  end function
+
+  function eddy_compressor_set_stream(compressor, cuda_stream) result(outcome)
+    type(eddy_compressor), intent(in) :: compressor
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    outcome = c_eddy_compressor_set_stream(compressor%handle, stream_pointer(cuda_stream))
+  end function
+
+  function eddy_max_stream_bytes(field, capacity) result(outcome)
+    type(eddy_field), intent(in), optional, target :: field
+    integer(c_size_t), intent(inout), optional, target :: capacity
+    integer :: outcome
+    type(c_ptr) :: field_pointer
+    type(c_ptr) :: capacity_pointer
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    capacity_pointer = c_null_ptr
+    if (present(capacity)) capacity_pointer = c_loc(capacity)
+    outcome = c_eddy_max_stream_bytes(field_pointer, capacity_pointer)
+  end function
+
+  function eddy_find_ranges(compressor, field, fill, ranges) result(outcome)
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_field), intent(in), optional, target :: field
+    real(c_double), intent(in), optional, target :: fill
+    type(eddy_range), intent(inout), optional, target :: ranges(*)
+    integer :: outcome
+    type(c_ptr) :: field_pointer
+    type(c_ptr) :: fill_pointer
+    type(c_ptr) :: ranges_pointer
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    fill_pointer = c_null_ptr
+    if (present(fill)) fill_pointer = c_loc(fill)
+    ranges_pointer = c_null_ptr
+    if (present(ranges)) ranges_pointer = c_loc(ranges)
+    outcome = c_eddy_find_ranges(compressor%handle, field_pointer, fill_pointer, ranges_pointer)
+  end function
+
+  function eddy_device_count(count) result(outcome)
+    integer(c_int32_t), intent(inout), optional, target :: count
+    integer :: outcome
+    type(c_ptr) :: count_pointer
+    count_pointer = c_null_ptr
+    if (present(count)) count_pointer = c_loc(count)
+    outcome = c_eddy_device_count(count_pointer)
+  end function
+
+  function eddy_device_allocate(device, bytes, pointer) result(outcome)
+    integer(c_int32_t), intent(in) :: device
+    integer(c_size_t), intent(in) :: bytes
+    type(c_ptr), intent(inout), optional, target :: pointer
+    integer :: outcome
+    type(c_ptr) :: pointer_pointer
+    pointer_pointer = c_null_ptr
+    if (present(pointer)) pointer_pointer = c_loc(pointer)
+    outcome = c_eddy_device_allocate(device, bytes, pointer_pointer)
+  end function
+
+  function eddy_device_free(pointer) result(outcome)
+    type(c_ptr), intent(in) :: pointer
+    integer :: outcome
+    outcome = c_eddy_device_free(pointer)
+  end function
+
+  function eddy_copy(to, from, bytes, cuda_stream) result(outcome)
+    type(c_ptr), intent(in) :: to
+    type(c_ptr), intent(in) :: from
+    integer(c_size_t), intent(in) :: bytes
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    outcome = c_eddy_copy(to, from, bytes, stream_pointer(cuda_stream))
+  end function
+
+  function eddy_last_error() result(outcome)
+    character(:), allocatable :: outcome
+    outcome = from_c_text(c_eddy_last_error())
+  end function
+
+  function eddy_refuse(message) result(outcome)
+    character(*), intent(in), optional :: message
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: message_text(:)
+    type(c_ptr) :: message_pointer
+    call to_c_text(message, message_text, message_pointer)
+    outcome = c_eddy_refuse(message_pointer)
+  end function
+
+  function eddy_version() result(outcome)
+    character(:), allocatable :: outcome
+    outcome = from_c_text(c_eddy_version())
+  end function
+
+  subroutine to_c_text(text, storage, address)
+    character(*), intent(in), optional :: text
+    character(kind=c_char), allocatable, target, intent(out) :: storage(:)
+    type(c_ptr), intent(out) :: address
+    integer :: i
+    address = c_null_ptr
+    if (.not. present(text)) return
+    allocate (storage(len_trim(text) + 1))
+    do i = 1, len_trim(text)
+      storage(i) = text(i:i)
+    end do
+    storage(size(storage)) = c_null_char
+    address = c_loc(storage)
+  end subroutine
+
+  function from_c_text(address) result(text)
+    type(c_ptr), intent(in) :: address
+    character(:), allocatable :: text
+    character(kind=c_char), pointer :: letters(:)
+    integer :: i
+    interface
+      function strlen(address) bind(c, name='strlen')
+        import
+        type(c_ptr), value :: address
+        integer(c_size_t) :: strlen
+      end function
+    end interface
+    call c_f_pointer(address, letters, [strlen(address)])
+    allocate (character(size(letters)) :: text)
+    do i = 1, size(letters)
+      text(i:i) = letters(i)
+    end do
+  end function
+
+  function stream_pointer(cuda_stream)
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(c_ptr) :: stream_pointer
+    stream_pointer = c_null_ptr
+    if (present(cuda_stream)) stream_pointer = transfer(cuda_stream, stream_pointer)
+  end function
+
+end module

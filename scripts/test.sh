@@ -1,0 +1,48 @@
+#!/usr/bin/env bash
+# Installs what the tests need, and runs every check, or those named:
+#   lint        formats, lints and the generated headers
+#   plain       a build with neither CUDA nor MPI
+#   rust        the Rust tests
+#   interfaces  an installed copy, from C, C++, Fortran and Python
+# GPU tests use the GPU if there is one, and otherwise say that they were skipped.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+. scripts/tools.sh
+
+built=${CARGO_TARGET_DIR:-target}/debug
+
+check_lint() {
+    cargo fmt --check
+    scripts/header.sh --check
+    find cuda include examples ffi_tests -regex '.*\.\(c\|h\|cpp\|hpp\|cu\|cuh\)' ! -name eddypack.h \
+        -exec clang-format --dry-run --Werror {} +
+    ruff format --quiet --diff
+    ruff check --quiet
+    mypy
+    shellcheck --external-sources .ci/run scripts/*.sh ffi_tests/*.sh
+    cargo clippy --locked --features mpi --all-targets -- -D warnings
+}
+
+check_plain() {
+    NVCC='' cargo build --locked
+    scripts/install.sh --prefix "$scratch/plain" --from "$built"
+    "$scratch/plain/bin/eddypack" bench --n 32 --rel 1e-3
+}
+
+check_rust() {
+    cargo test --locked --features mpi --no-fail-fast
+}
+
+check_interfaces() {
+    # With the tests' own targets, so that this shares their build.
+    cargo build --locked --features mpi --lib --bins --tests
+    scripts/install.sh --prefix "$scratch/prefix" --mpi --from "$built"
+    test_prefix "$scratch/prefix"
+    python3 ffi_tests/peers_test.py "$PWD/scripts/peers.py" "$scratch/prefix/bin/eddypack"
+}
+
+[ $# -gt 0 ] || set -- lint plain rust interfaces
+use_system_packages
+use_python_tools
+use_nvcc
+run_checks "$@"
