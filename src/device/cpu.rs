@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use rayon::prelude::*;
 
+use super::vector::{self, Kernel};
 use super::{Execution, FloatMode};
 use crate::error::require;
-use crate::{Error, ErrorKind, Result};
+use crate::{Dtype, Error, ErrorKind, Result};
 
 const MAX_THREADS: usize = 4096;
 
@@ -52,6 +53,11 @@ impl Cpu {
     #[inline(always)]
     pub fn simd<R>(&self, kernel: impl FnOnce() -> R) -> R {
         self.arch.dispatch(kernel)
+    }
+
+    /// Runs `kernel` on the widest vectors of this type.
+    pub fn vectorised<K: Kernel>(&self, dtype: Dtype, kernel: K) -> K::Output {
+        vector::dispatch(self.arch, dtype, kernel)
     }
 }
 

@@ -3,10 +3,15 @@
 mod cpu;
 pub mod cuda;
 mod float_mode;
+mod processor;
+pub mod vector;
+pub mod view;
 
 pub use cpu::{Cpu, zeroed};
 pub use cuda::{Gpu, Stream};
 pub use float_mode::FloatMode;
+pub use processor::{Allocation, Processor, Processors, Transfer};
+pub use view::View;
 
 use crate::error::require;
 use crate::{Field, Result};

@@ -16,6 +16,11 @@ impl Dtype {
             Self::F64 => 8,
         }
     }
+
+    /// The one of two things that goes with this type.
+    pub fn pick<T>(self, for_f32: T, for_f64: T) -> T {
+        if self == Self::F32 { for_f32 } else { for_f64 }
+    }
 }
 
 impl std::fmt::Display for Dtype {

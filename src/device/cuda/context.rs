@@ -64,6 +64,14 @@ impl Gpu {
         }
     }
 
+    /// Uses the thread's current context or, without one, shares a node's GPUs among its ranks.
+    pub fn for_rank(rank_on_node: usize, stream: Stream) -> Result<Self> {
+        let (count, mut current) = (device_count()?, null_mut());
+        // SAFETY: the driver is initialised, and the output outlives the call.
+        unsafe { driver!(cuCtxGetCurrent(&mut current))? };
+        Self::new(current.is_null().then_some((rank_on_node % count as usize) as i32), stream)
+    }
+
     pub fn ordinal(&self) -> i32 {
         self.context.ordinal
     }

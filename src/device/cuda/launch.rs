@@ -56,6 +56,11 @@ impl Launch {
     pub fn linear(blocks: usize, threads: usize) -> Self {
         Self { blocks: [blocks, 1, 1], threads: [threads, 1, 1], shared_bytes: 0 }
     }
+
+    /// For a kernel whose threads stride over this many items.
+    pub fn strided(items: usize) -> Self {
+        Self::linear(items.div_ceil(256).min(1 << 13), 256)
+    }
 }
 
 impl Module {
