@@ -39,6 +39,7 @@ module eddypack
   integer(c_int32_t), parameter, public :: EDDY_CUDA_ERROR = 7
   integer(c_int32_t), parameter, public :: EDDY_IO_ERROR = 8
   integer(c_int32_t), parameter, public :: EDDY_INTERNAL_ERROR = 9
+  integer(c_int32_t), parameter, public :: EDDY_DIVERGED = 14
 
   type, bind(c), public :: eddy_compressor
     type(c_ptr) :: handle = c_null_ptr

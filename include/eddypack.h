@@ -40,6 +40,8 @@ typedef enum eddy_status {
     EDDY_IO_ERROR = 8,
     // A fault in this library.
     EDDY_INTERNAL_ERROR = 9,
+    // A training run blew up. The last good weights are kept.
+    EDDY_DIVERGED = 14,
 } eddy_status;
 
 // Keeps threads, scratch memory and the fits of named fields between calls. It works on the device that holds

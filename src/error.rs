@@ -16,6 +16,8 @@ pub enum ErrorKind {
     NoGpu,
     /// Host or device memory ran out.
     OutOfMemory,
+    /// A training run blew up. The last good weights are kept.
+    Diverged,
     /// The CUDA driver reported a failure.
     Cuda,
     /// The operating system reported a failure.

@@ -12,6 +12,7 @@ pub mod error;
 mod ffi;
 pub mod field;
 mod log;
+pub mod nn;
 
 pub use codec::{Bound, Codec, Compressor, Effort, Options, StreamInfo};
 pub use device::{Device, Execution};

@@ -37,6 +37,11 @@ impl Cpu {
         self.pool.as_ref().map_or(1, |pool| pool.current_num_threads())
     }
 
+    /// For kernels that are written on `pulp`'s own vectors.
+    pub(crate) fn arch(&self) -> pulp::Arch {
+        self.arch
+    }
+
     /// Runs `work` on every item, in parallel, and returns the results in order.
     pub fn map<T: Send, R: Send>(&self, items: impl IntoIterator<Item = T>, work: impl Fn(T) -> R + Sync) -> Vec<R> {
         let items: Vec<_> = items.into_iter().collect();

@@ -32,6 +32,8 @@ pub enum eddy_status {
     EDDY_IO_ERROR = 8,
     /// A fault in this library.
     EDDY_INTERNAL_ERROR = 9,
+    /// A training run blew up. The last good weights are kept.
+    EDDY_DIVERGED = 14,
 }
 
 impl From<ErrorKind> for eddy_status {
@@ -43,6 +45,7 @@ impl From<ErrorKind> for eddy_status {
             ErrorKind::NewerFormat => Self::EDDY_NEWER_FORMAT,
             ErrorKind::NoGpu => Self::EDDY_NO_GPU,
             ErrorKind::OutOfMemory => Self::EDDY_OUT_OF_MEMORY,
+            ErrorKind::Diverged => Self::EDDY_DIVERGED,
             ErrorKind::Cuda => Self::EDDY_CUDA_ERROR,
             ErrorKind::Io => Self::EDDY_IO_ERROR,
             ErrorKind::Internal => Self::EDDY_INTERNAL_ERROR,

@@ -1,0 +1,31 @@
+//! A small training core: tensors on either device, reverse-mode gradients, Adam and model files.
+//!
+//! Tensors are contiguous `f32`. A field is `[batch, axis 0, axis 1, axis 2, channels]`.
+
+mod adam;
+mod archive;
+mod convolution;
+mod elementwise;
+mod engine;
+mod matmul;
+mod operations;
+mod parameters;
+mod reduce;
+mod tape;
+mod tensor;
+
+pub use adam::{Adam, AdamSettings, Schedule};
+pub use archive::Archive;
+pub use convolution::{Activation, Convolution, Rounding, Stages};
+pub use elementwise::{Binary, Unary};
+pub use engine::Engine;
+pub use parameters::{Init, Initialiser, Parameter, Parameters, Variables};
+pub use reduce::Fold;
+pub use tape::Var;
+pub use tensor::Tensor;
+
+use crate::device::cuda::{Module, module};
+
+static KERNELS: Module = module!("tensor");
+/// Less work than this is not worth waking a thread for.
+const VALUES_PER_TASK: usize = 1 << 15;

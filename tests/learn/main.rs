@@ -1,0 +1,10 @@
+//! The training core, and the networks that compress.
+
+#[path = "../common/mod.rs"]
+mod common;
+#[path = "../common/gradients.rs"]
+mod gradients;
+
+mod convolution;
+mod operations;
+mod training;
