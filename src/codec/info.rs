@@ -1,7 +1,11 @@
 //! What a stream says about itself.
 
-use super::{Bound, Range};
-use crate::Dtype;
+use super::backend::mode;
+use super::format::{self, Directory};
+use super::grid::volume;
+use super::mapping::{Mapping, test};
+use super::{Bound, Range, Source};
+use crate::{Dtype, Result};
 
 /// A stream's description, read without decoding it.
 #[derive(Clone, Debug, PartialEq, serde::Serialize)]
@@ -49,6 +53,46 @@ pub struct TileCounts {
 }
 
 impl StreamInfo {
+    /// Reads and checks a stream's description.
+    pub fn read<'a>(stream: impl Into<Source<'a>>) -> Result<Self> {
+        format::open(&stream.into()).map(|(directory, length)| Self::of(&directory, length))
+    }
+
+    /// Whether a file that starts with these bytes is meant to be a stream.
+    pub fn has_magic(first_bytes: &[u8]) -> bool {
+        first_bytes.starts_with(&format::MAGIC)
+    }
+
+    pub(super) fn of(directory: &Directory, stream_bytes: u64) -> Self {
+        let (header, grid) = (&directory.header, &directory.header.grid);
+        let component = |c: usize| {
+            let Mapping { min, max, bound, test, .. } = directory.mappings.get(c).copied().unwrap_or_default();
+            let allowed = if test == test::POINTWISE { bound * max.max(-min) } else { bound };
+            let range = (!directory.verbatim && min <= max).then_some(Range { min, max });
+            ComponentInfo { range, max_error: directory.errors.get(c).copied().unwrap_or(allowed.max(0.0)) }
+        };
+        let count = |mode: u32| directory.tiles.iter().filter(|tile| tile.mode == mode).count() as u64;
+        Self {
+            version: format::VERSION,
+            dtype: header.dtype,
+            shape: header.shape().to_vec(),
+            components: (0..header.components).map(component).collect(),
+            fortran_order: header.fortran_order,
+            bound: header.bound,
+            fill: header.fill,
+            stream_bytes,
+            chunk_shape: grid.chunk_shape()[..header.dimensions].to_vec(),
+            chunks: grid.chunk_count() as u64,
+            tiles: TileCounts {
+                constant: count(mode::CONSTANT),
+                predictor: count(mode::PREDICTOR),
+                interpolation: count(mode::INTERPOLATION),
+                transform: count(mode::TRANSFORM),
+                stored: if directory.verbatim { (volume(grid.tiles()) * header.components) as u64 } else { 0 },
+            },
+        }
+    }
+
     /// The size of the decoded values.
     pub fn field_bytes(&self) -> u64 {
         self.shape.iter().map(|&n| n as u64).product::<u64>() * (self.components.len() * self.dtype.size()) as u64

@@ -1,11 +1,46 @@
-//! Error-bounded compression.
+//! Error-bounded compression. `docs/architecture.md` walks through it, and `docs/format.md` specifies its streams.
 
+// The interface.
 mod bytes;
 mod compressor;
 mod info;
 mod options;
 
+// What is written once for every device, from the top down.
+mod compress;
+mod decode;
+mod encode;
+mod fit;
+
+mod batch;
+mod plan;
+mod session;
+
+mod format;
+mod model;
+
+// The kernels, and what they share with the code above.
+mod backend;
+mod cpu;
+
+mod contexts;
+mod exact;
+mod grid;
+mod mapping;
+
 pub use bytes::{Destination, Source};
 pub use compressor::{Compressor, Progress, Summary, max_stream_bytes};
 pub use info::{ComponentInfo, StreamInfo, TileCounts};
+pub use mapping::is_special;
 pub use options::{Bound, Codec, Effort, Options, Range};
+
+pub(crate) fn knob(index: usize, default: f32) -> f32 {
+    static KNOBS: std::sync::LazyLock<[f32; 64]> = std::sync::LazyLock::new(|| {
+        let mut knobs = [f32::NAN; 64];
+        for pair in std::env::var("K").unwrap_or_default().split(',').filter_map(|p| p.split_once('=')) {
+            knobs[pair.0.parse::<usize>().unwrap()] = pair.1.parse().unwrap();
+        }
+        knobs
+    });
+    if KNOBS[index].is_nan() { default } else { KNOBS[index] }
+}

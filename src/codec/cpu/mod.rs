@@ -1,0 +1,301 @@
+//! The codec's kernels on the CPU: a thread takes a tile, and SIMD lanes take its rows.
+
+// Loops over lanes index several rows at once, which iterators would only obscure.
+#![allow(clippy::needless_range_loop)]
+
+mod cells;
+mod classes;
+mod coder;
+mod coefficients;
+mod detail;
+mod divergence;
+mod gram;
+mod interpolation;
+mod lanes;
+mod predictor;
+mod transform;
+
+use self::coder::{Coder, Lookup, State};
+use self::divergence::Place;
+use self::interpolation::Shared;
+use self::lanes::{Floats, Row};
+use super::backend::*;
+use super::grid::LANES;
+use super::mapping::Survey;
+use super::model::interpolation::{SAMPLE_COLUMNS, SAMPLES_PER_PROBE};
+use super::model::tables::Tables;
+use crate::Result;
+use crate::device::{Cpu, zeroed};
+
+/// One tile's share of a kernel. Planes that the batch lacks are empty.
+struct Job<'a> {
+    room: &'a Room,
+    pass: &'a Pass,
+    tile: &'a Tile,
+    coder: Coder<'a>,
+    values: &'a mut [Row],
+    references: [&'a [Row]; 2],
+    extra: [&'a mut [Row]; 2],
+    classes: &'a mut [[u8; LANES]],
+}
+
+pub struct CpuBackend {
+    cpu: Cpu,
+    room: Room,
+    tiles: Vec<Tile>,
+    states: Vec<State>,
+    planes: [Floats; 5],
+    classes: Vec<[u8; LANES]>,
+    lattices: Floats,
+    lookup: Lookup,
+    samples: Vec<f32>,
+    sample_pitch: usize,
+    packed: Vec<Vec<u16>>,
+}
+
+/// Runs an expression with the widest SIMD instructions.
+macro_rules! simd {
+    ($cpu:expr, $kernel:expr) => {
+        $cpu.simd(
+            #[inline(always)]
+            || $kernel,
+        )
+    };
+}
+
+impl CpuBackend {
+    pub fn new(cpu: Cpu) -> Self {
+        let (room, planes, lattices, lookup) = Default::default();
+        let (tiles, states, classes, samples, packed) = Default::default();
+        Self { cpu, room, tiles, states, planes, classes, lattices, lookup, samples, sample_pitch: 0, packed }
+    }
+
+    /// Runs a kernel on each tile that it wants.
+    fn each(&mut self, pass: &Pass, wanted: impl Fn(&Tile) -> bool, kernel: impl Fn(&Cpu, &mut Job) + Sync) {
+        let (cpu, room, lookup, count) = (&self.cpu, &self.room, &self.lookup, self.room.tiles as usize);
+        let (first, rows) = (pass.member as usize * count, room.rows as usize);
+        let mut planes: Vec<_> = self.planes[..room.planes as usize].iter_mut().map(|p| p.rows_mut().chunks_mut(rows)).collect();
+        let mut classes = self.classes.chunks_mut(rows);
+        let jobs = self.tiles[first..][..count].iter().zip(&mut self.states[first..]).map(|(tile, state)| {
+            let mut own: [_; 5] = std::array::from_fn(|plane| planes.get_mut(plane).and_then(Iterator::next));
+            let mut take = |plane: u32| own[plane as usize].take().unwrap_or_default();
+            Job {
+                room,
+                pass,
+                tile,
+                coder: Coder { state, lookup, cpu, encoding: room.encoding != 0 },
+                values: take(pass.values[0]),
+                extra: pass.extra.map(&mut take),
+                references: [1, 2].map(|back| &*take(pass.values[back])),
+                classes: classes.next().unwrap_or_default(),
+            }
+        });
+        cpu.map(jobs.filter(|job| wanted(job.tile)), |mut job| kernel(cpu, &mut job));
+    }
+
+    /// Runs a kernel that writes one plane of each tile, and may read the others of any tile.
+    fn across(&mut self, pass: &Pass, written: u32, kernel: impl Fn(&Cpu, Place, &[Floats], &mut [Row]) + Sync) {
+        let mut plane = std::mem::take(&mut self.planes[written as usize]);
+        let tiles = self.tiles_of(pass).iter().zip(plane.rows_mut().chunks_mut(self.room.rows as usize));
+        let (cpu, room, planes) = (&self.cpu, &self.room, &self.planes);
+        cpu.map(tiles, |(tile, rows)| kernel(cpu, Place { room, tile }, planes, rows));
+        self.planes[written as usize] = plane;
+    }
+
+    fn tiles_of(&self, pass: &Pass) -> &[Tile] {
+        &self.tiles[(pass.member * self.room.tiles) as usize..][..self.room.tiles as usize]
+    }
+
+    fn plane_of(&self, plane: u32, tile: u32) -> &[Row] {
+        let rows = self.room.rows as usize;
+        self.planes[plane as usize].rows().get(tile as usize * rows..(tile as usize + 1) * rows).unwrap_or_default()
+    }
+
+    fn shared(&mut self) -> Shared {
+        Shared(self.lattices.rows_mut::<1>().as_mut_ptr().cast())
+    }
+}
+
+impl Backend for CpuBackend {
+    fn appetite(&self) -> usize {
+        16 * self.cpu.threads()
+    }
+
+    fn survey(&mut self, tiles: &[Tile], cells: &Cells, fill: f64, thorough: bool) -> Result<Vec<Survey>> {
+        Ok(self.cpu.map(tiles, |tile| match cells.double {
+            0 => simd!(self.cpu, cells::survey::<f32>(tile, cells, fill, thorough)),
+            _ => simd!(self.cpu, cells::survey::<f64>(tile, cells, fill, thorough)),
+        }))
+    }
+
+    fn set_tables(&mut self, tables: &Tables) -> Result<()> {
+        self.lookup.set(tables);
+        Ok(())
+    }
+
+    fn reserve(&mut self, room: &Room) -> Result<()> {
+        let rows = room.tiles as usize * room.rows as usize;
+        self.planes[..room.planes as usize].iter_mut().try_for_each(|plane| plane.reserve(rows * LANES))?;
+        self.lattices.reserve(room.blocks as usize * room.lattices as usize)?;
+        if room.has_classes != 0 && self.classes.len() < rows {
+            self.classes = zeroed(rows)?;
+        }
+        self.packed.clear();
+        self.room = *room;
+        Ok(())
+    }
+
+    fn open(&mut self, tiles: &[Tile]) -> Result<()> {
+        tiles.clone_into(&mut self.tiles);
+        self.states.resize_with(self.states.len().max(tiles.len()), State::default);
+        for (tile, state) in tiles.iter().zip(&mut self.states) {
+            state.start_writing();
+            if self.room.encoding == 0 {
+                // SAFETY: the address lies in a chunk that was admitted, and the caller still holds.
+                let bytes = unsafe { Span { address: tile.address as usize, bytes: tile.coding.bytes as usize }.on_host() };
+                state.start_reading(bytes, tile.coding.ways_log2);
+            }
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, pass: &Pass, kernel: Kernel) -> Result<()> {
+        macro_rules! typed {
+            ($wanted:expr, $module:ident::$kernel:ident($($argument:expr),*)) => {
+                match pass.cells.double {
+                    0 => self.each(pass, $wanted, |cpu, job| simd!(cpu, $module::$kernel::<f32>(job, $($argument),*))),
+                    _ => self.each(pass, $wanted, |cpu, job| simd!(cpu, $module::$kernel::<f64>(job, $($argument),*))),
+                }
+            };
+        }
+        let all = |_: &Tile| true;
+        let predicted = |tile: &Tile| tile.coding.mode == mode::PREDICTOR;
+        let transformed = |tile: &Tile| tile.coding.mode == mode::TRANSFORM;
+        match kernel {
+            Kernel::Load => typed!(all, cells::load()),
+            Kernel::Classes => typed!(|tile| tile.coding.mixed != 0, classes::code()),
+            Kernel::Predict(weights) => {
+                let sizes: std::collections::BTreeSet<_> = self.tiles_of(pass).iter().filter(|t| predicted(t)).map(Tile::extents).collect();
+                let plans = self.cpu.map(sizes, |size| predictor::Plan::new(weights, size));
+                self.each(pass, predicted, |cpu, job| simd!(cpu, predictor::code(job, weights, &plans)));
+            }
+            Kernel::Interpolate(stage) => {
+                let shared = &self.shared();
+                self.each(pass, |tile| tile.interpolated != 0, |cpu, job| simd!(cpu, interpolation::code(job, stage, *shared)));
+            }
+            Kernel::Analyse { guess, matrices } => {
+                self.each(pass, transformed, |cpu, job| simd!(cpu, transform::analyse(job, guess, matrices)));
+            }
+            Kernel::Coefficients { step, gains } => {
+                self.each(pass, transformed, |cpu, job| simd!(cpu, coefficients::code(job, step, gains)));
+            }
+            Kernel::Synthesise(matrices) => {
+                self.each(pass, transformed, |cpu, job| simd!(cpu, transform::synthesise(job, matrices)));
+            }
+            Kernel::Divergence(divergence) => self.across(pass, pass.extra[1], |cpu, place, planes, sums| {
+                if divergence.terms == 3 || transformed(place.tile) {
+                    simd!(cpu, place.divergence(planes, divergence, sums));
+                }
+            }),
+            Kernel::Project(taps) => self.across(pass, pass.values[0], |cpu, place, planes, values| {
+                if transformed(place.tile) {
+                    simd!(cpu, place.project(planes[pass.extra[1] as usize].rows(), taps, values));
+                }
+            }),
+            Kernel::Fix => typed!(transformed, coefficients::fix()),
+            Kernel::Store => typed!(all, cells::store()),
+            Kernel::Detail { measure } => typed!(all, detail::code(measure)),
+            Kernel::Verbatim => typed!(all, cells::verbatim()),
+        }
+        Ok(())
+    }
+
+    fn sample(&mut self, probes: &[Probe], sampler: Sampler) -> Result<()> {
+        let (shared, mut samples) = (&self.shared(), std::mem::take(&mut self.samples));
+        let each;
+        (self.sample_pitch, each) = match sampler {
+            Sampler::Planes(columns) => (columns.len(), columns.len()),
+            Sampler::Stage(..) => (SAMPLE_COLUMNS, SAMPLE_COLUMNS * SAMPLES_PER_PROBE),
+        };
+        samples.resize(probes.len() * each, 0.0);
+        self.cpu.map(probes.chunks(256).zip(samples.chunks_mut(256 * each)), |(probes, samples)| {
+            for (probe, sample) in probes.iter().zip(samples.chunks_mut(each)) {
+                match sampler {
+                    Sampler::Planes(columns) => {
+                        let planes = [0, 1, 2, 3, 4].map(|plane| self.plane_of(plane, probe.tile).as_flattened());
+                        for (value, column) in sample.iter_mut().zip(columns) {
+                            let at = |offset| planes[column.plane as usize][probe.cell.wrapping_add_signed(offset) as usize];
+                            *value = if column.relative != 0 { at(column.offset) - at(0) } else { at(column.offset) };
+                        }
+                    }
+                    Sampler::Stage(pass, stage) => {
+                        let (tile, reach) = (&self.tiles_of(pass)[probe.tile as usize], pass.mapping.reach);
+                        let planes = [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
+                        simd!(self.cpu, interpolation::sample(&self.room, tile, stage, reach, planes, *shared, probe.cell, sample));
+                    }
+                }
+            }
+        });
+        self.samples = samples;
+        Ok(())
+    }
+
+    fn gram(&mut self, gram: &Gram) -> Result<Vec<f64>> {
+        let (pitch, length) = (self.sample_pitch, gram.samples.div_ceil(GRAM_PARTS));
+        let runs = self.samples.chunks(gram.samples * pitch).take(gram.runs);
+        let parts = self.cpu.map(runs.flat_map(|run| run.chunks(length * pitch)), |part| simd!(self.cpu, gram::part(gram, part, pitch)));
+        Ok(parts.chunks(gram.samples.div_ceil(length)).flat_map(|parts| gram::total(gram.columns, parts)).collect())
+    }
+
+    fn count(&mut self, counts: &mut [Counts]) -> Result<bool> {
+        self.cpu.map(counts.iter_mut().zip(0..), |(counts, block)| {
+            self.tiles.iter().zip(&self.states).filter(|(tile, _)| tile.block == block).for_each(|(_, state)| state.count(counts));
+        });
+        Ok(true)
+    }
+
+    fn pack(&mut self, max_turns: u32) -> Result<Option<Vec<Packed>>> {
+        let results = self.cpu.map(&mut self.states[..self.tiles.len()], |state| {
+            let verbatim = state.packed.bytes > 0;
+            let words = if verbatim { std::mem::take(&mut state.words) } else { simd!(self.cpu, state.pack(&self.lookup, max_turns)) };
+            (state.packed, words)
+        });
+        let packed = results.into_iter().map(|(packed, words)| {
+            self.packed.push(words);
+            Packed { handle: self.packed.len() as u64 - 1, ..packed }
+        });
+        Ok(Some(packed.collect()))
+    }
+
+    fn emit(&mut self, groups: &[Vec<Packed>], address: usize) -> Result<Vec<u32>> {
+        let mut next = std::ptr::with_exposed_provenance_mut::<u8>(address);
+        let checksums = groups.iter().map(|tiles| {
+            let mut hasher = crc32fast::Hasher::new();
+            for bytes in tiles.iter().map(|tile| bytemuck::cast_slice::<u16, u8>(&self.packed[tile.handle as usize])) {
+                hasher.update(bytes);
+                // SAFETY: the caller has room for all the tiles.
+                unsafe { next.copy_from_nonoverlapping(bytes.as_ptr(), bytes.len()) };
+                next = next.wrapping_add(bytes.len());
+            }
+            hasher.finalize()
+        });
+        Ok(checksums.collect())
+    }
+
+    fn admit(&mut self, chunks: &[Span]) -> Result<Vec<(u64, u32)>> {
+        // SAFETY: the caller holds the chunks in host memory.
+        Ok(self.cpu.map(chunks, |chunk| (chunk.address as u64, crc32fast::hash(unsafe { chunk.on_host() }))))
+    }
+
+    fn finish(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Span {
+    /// # Safety
+    /// The bytes must be readable host memory for `'a`.
+    unsafe fn on_host<'a>(self) -> &'a [u8] {
+        if self.bytes == 0 { &[] } else { unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.bytes) } }
+    }
+}

@@ -1,0 +1,94 @@
+//! Runs one codec on a sample of blocks, to count its symbols and, the first time, to fit it.
+
+use super::{Study, interpolation, predictor, solenoidal, transform};
+use crate::Result;
+use crate::codec::backend::{Backend, Counts, mode};
+use crate::codec::batch::{Batch, Prepared, until_it_fits};
+use crate::codec::grid::Block;
+use crate::codec::model::transform::{STEP_UNITS, Transform};
+use crate::codec::plan::Plan;
+
+pub struct Trial<'a> {
+    pub plan: &'a Plan<'a>,
+    pub blocks: &'a [Block],
+    pub mode: u32,
+}
+
+impl Trial<'_> {
+    fn start<'a>(&'a self, backend: &'a mut dyn Backend, solenoidal: bool) -> Result<Batch<'a>> {
+        Batch::start(backend, self.plan.subject(self.mode == mode::INTERPOLATION, solenoidal), self.blocks)
+    }
+
+    fn open(&self, batch: &mut Batch, band: std::ops::Range<usize>) -> Result<()> {
+        let indices = batch.indices.clone();
+        batch.open(band, |component, index, tile| tile.coding = self.plan.coding(component, indices[index], self.mode))
+    }
+
+    /// Each block's counts. With a study, the codec's part of the model is fitted on the way.
+    pub fn run(&self, backend: &mut dyn Backend, prepared: &mut Prepared, study: Option<&Study>) -> Result<Vec<Counts>> {
+        if let Some(study) = study.filter(|_| self.mode == mode::TRANSFORM) {
+            prepared.edit().transform = Some(self.bases(backend, study)?);
+        }
+        until_it_fits(|| {
+            let mut counts: Vec<Counts> = bytemuck::zeroed_vec(self.blocks.len());
+            let mut batch = self.start(backend, prepared.solenoidal().is_some())?;
+            for band in batch.subject.bands() {
+                self.open(&mut batch, band.clone())?;
+                match study {
+                    Some(study) => band.into_iter().try_for_each(|component| fit(&mut batch, component, study, prepared))?,
+                    None => batch.code(prepared, 0)?,
+                }
+                batch.finish(false)?;
+                if !batch.backend.count(&mut counts)? {
+                    return Ok(None);
+                }
+            }
+            Ok(Some(counts))
+        })
+    }
+
+    /// The parts of the transform's fit that all components share.
+    fn bases(&self, backend: &mut dyn Backend, study: &Study) -> Result<Transform> {
+        let mut batch = self.start(backend, false)?;
+        let mut lines = transform::Lines::new(&batch);
+        for component in 0..self.plan.components() {
+            self.open(&mut batch, component..component + 1)?;
+            batch.load(component)?;
+            lines.add(&mut batch, component, study)?;
+        }
+        Ok(Transform {
+            directions: lines.directions(),
+            steps: vec![(crate::codec::knob(39, 1.15) * STEP_UNITS) as usize; self.plan.components()],
+            solenoidal: if self.plan.may_be_solenoidal() { solenoidal::detect(&mut batch)? } else { None },
+        })
+    }
+}
+
+/// Does what [`Batch::code`] does for one component, fitting each step just before it runs.
+fn fit(batch: &mut Batch, component: usize, study: &Study, prepared: &mut Prepared) -> Result<()> {
+    batch.load(component)?;
+    if batch.uses(component, mode::PREDICTOR) {
+        let (filters, model) = (predictor::filters(batch, component, study)?, prepared.edit());
+        model.predictor.resize(model.predictor.len().max(component + 1), Default::default());
+        model.predictor[component] = filters;
+        batch.predict(component, prepared)?;
+    }
+    if batch.uses(component, mode::INTERPOLATION) {
+        interpolation::code(batch, component, study, prepared.edit())?;
+    }
+    if batch.uses(component, mode::TRANSFORM) {
+        batch.analyse(component, prepared)?;
+        if let Some(flow) = prepared.solenoidal_mut().filter(|_| component > 0) {
+            flow.gains[component - 1] = solenoidal::gains(batch, component, study)?;
+        }
+        batch.synthesise(component, prepared)?;
+    }
+    if let Some(flow) = prepared.solenoidal_mut().filter(|_| component == 2 && (0..3).any(|c| batch.uses(c, mode::TRANSFORM))) {
+        batch.find_divergence(flow)?;
+        for component in 0..3 {
+            flow.projections[component] = solenoidal::projection(batch, component, flow, study)?;
+            batch.project(component, flow)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,179 @@
+//! The predictor's stencils, and its filters for the inside and the faces of a tile.
+//!
+//! Lane x runs one row behind lane x - 1, so a cell's earlier neighbours are those of earlier planes, and those
+//! of its own plane with dy + dx < 0. `cuda/codec/predictor.cu` walks the same stencils in the same order.
+
+use std::sync::LazyLock;
+
+use super::filter::Filter;
+use super::{Offset, ball, radius2};
+use crate::Result;
+use crate::codec::format::bits::Bits;
+use crate::codec::grid::{Triple, per_axis, positions};
+
+pub const OWN_TAPS: usize = 39;
+pub const REFERENCE_TAPS: usize = 27;
+/// A cell's class is its distance to the tile's faces: 4 kinds along z, and 5 along y and x.
+pub const CLASSES: usize = 100;
+
+/// The earlier neighbours within a squared distance, oldest plane first, then by x, then by y.
+const fn earlier<const N: usize>(limit: i32) -> [Offset; N] {
+    let (mut offsets, mut found, mut index) = ([[0; 3]; N], 0, 0);
+    while index < 75 {
+        let offset = [index / 25 - 2, index % 5 - 2, index / 5 % 5 - 2];
+        if radius2(offset) <= limit && (offset[0] < 0 || offset[1] + offset[2] < 0) {
+            offsets[found] = offset;
+            found += 1;
+        }
+        index += 1;
+    }
+    assert!(found == N);
+    offsets
+}
+
+pub const OWN: [Offset; OWN_TAPS] = earlier(6);
+/// The neighbours whose misses give a cell's scale, each weighted by one over its squared distance.
+pub const NEAR: [Offset; 12] = earlier(3);
+
+/// One input of a filter: a cell of the component itself (source 0) or of one before it.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Tap {
+    pub source: usize,
+    pub offset: Offset,
+}
+
+/// Every tap, nearest first, so that a short filter keeps the ones that matter.
+pub static TAPS: LazyLock<Vec<Tap>> = LazyLock::new(|| {
+    let own = ball(2).into_iter().filter(|offset| OWN.contains(offset)).map(|offset| Tap { source: 0, offset });
+    let references = (1..3).flat_map(|source| ball(1).into_iter().map(move |offset| Tap { source, offset }));
+    let mut taps: Vec<_> = own.chain(references).collect();
+    taps.sort_by_key(|tap| radius2(tap.offset) * if tap.source == 0 { 2 } else { 5 });
+    taps
+});
+
+#[inline(always)]
+pub fn class_of([z, y, x]: Triple, [depth, height, width]: Triple) -> usize {
+    let side = |i: usize, n: usize| if i < 2 { i } else { 4 - (n - 1 - i).min(2) };
+    25 * (if z < 2 { z } else { 2 + usize::from(z + 1 == depth) }) + 5 * side(y, height) + side(x, width)
+}
+
+/// The cells of a tile that are equally placed toward its faces.
+#[derive(Clone, Debug)]
+pub struct Class {
+    pub index: usize,
+    /// One such cell.
+    pub cell: Triple,
+    pub cells: usize,
+    /// A bit for each of [`TAPS`] that lies in the tile.
+    pub present: u128,
+}
+
+impl Class {
+    /// The classes of a whole tile, those with the fewest taps first.
+    pub fn list(tile: Triple, references: usize) -> Vec<Self> {
+        // Along an axis, the third cell stands for all that are away from both ends.
+        let ends = [1, 2, 2];
+        let kinds = per_axis(|a| tile[a].min(3 + ends[a]));
+        let classes = positions(kinds).map(|kind| {
+            let cell = per_axis(|a| if kind[a] <= 2 { kind[a] } else { tile[a] - (kinds[a] - kind[a]) });
+            let cells = (0..3).map(|a| if kind[a] == 2 { tile[a] - kinds[a] + 1 } else { 1 }).product();
+            let bit = |(index, tap): (usize, &Tap)| u128::from(tap.source <= references && inside(cell, tap.offset, tile)) << index;
+            Self { index: class_of(cell, tile), cell, cells, present: TAPS.iter().enumerate().map(bit).sum() }
+        });
+        let mut classes: Vec<_> = classes.collect();
+        // In a thin tile no cell has every tap, and only those of the fullest class are sampled.
+        let fullest = classes.iter().map(|class| class.present).max_by_key(|present| present.count_ones()).unwrap_or(0);
+        classes.iter_mut().for_each(|class| class.present &= fullest);
+        classes.sort_by_key(|class| class.present.count_ones());
+        classes
+    }
+
+    /// The filter's inputs: each present tap but the first of its source, paired with that first one.
+    /// Working in these differences makes a filter blind to constant offsets.
+    pub fn differences(&self) -> Vec<[usize; 2]> {
+        let mut firsts = [None; 3];
+        let present = (0..TAPS.len()).filter(|tap| self.present >> tap & 1 == 1);
+        let pairs = present.map(|tap| [tap, *firsts[TAPS[tap].source].get_or_insert(tap)]);
+        pairs.filter(|[tap, first]| tap != first).collect()
+    }
+
+    /// The tap from which the prediction starts.
+    pub fn base(&self) -> Option<usize> {
+        (0..TAPS.len()).find(|&tap| self.present >> tap & 1 == 1 && TAPS[tap].source == 0)
+    }
+
+    /// A filter's weight on each of [`TAPS`].
+    pub fn expand(&self, filter: impl IntoIterator<Item = f64>) -> Vec<f64> {
+        let mut weights = vec![0.0; TAPS.len()];
+        if let Some(base) = self.base() {
+            weights[base] = 1.0;
+        }
+        for ([tap, first], weight) in self.differences().into_iter().zip(filter) {
+            weights[tap] += weight;
+            weights[first] -= weight;
+        }
+        weights
+    }
+
+    /// The weights of a class that has no filter: those of the last earlier class that has one and whose taps
+    /// are all present, or else Lorenzo's.
+    pub fn inherited(&self, earlier: &[(u128, Vec<f64>)]) -> Vec<f64> {
+        let lorenzo = |(index, tap): (usize, &Tap)| {
+            let corner = tap.source == 0 && self.present >> index & 1 == 1 && tap.offset.iter().all(|o| (-1..=0).contains(o));
+            if !corner { 0.0 } else if radius2(tap.offset) == 2 { -1.0 } else { 1.0 }
+        };
+        let donor = earlier.iter().rev().find(|(present, _)| present & !self.present == 0);
+        donor.map_or_else(|| TAPS.iter().enumerate().map(lorenzo).collect(), |(_, weights)| weights.clone())
+    }
+}
+
+fn inside(cell: Triple, offset: Offset, tile: Triple) -> bool {
+    (0..3).all(|a| cell[a].checked_add_signed(offset[a] as isize).is_some_and(|i| i < tile[a]))
+}
+
+/// One component's filters, in the order of [`Class::list`]. With none at all, only Lorenzo's predictor runs.
+#[derive(Clone, Debug, Default)]
+pub struct Filters(pub Vec<Option<Filter>>);
+
+/// Filters as kernels take them.
+#[derive(Clone, Debug)]
+pub struct Weights {
+    pub fitted: bool,
+    /// For each class, the weights on [`OWN`], then one over the weight of the present part of [`NEAR`].
+    pub own: Vec<[f32; OWN_TAPS + 1]>,
+    /// For each reference that is used, and each class, the weights by (dz, dy, dx).
+    pub references: Vec<Vec<[f32; REFERENCE_TAPS]>>,
+}
+
+impl Filters {
+    pub fn transfer(&mut self, bits: &mut Bits) -> Result<()> {
+        bits.list(&mut self.0, CLASSES, |bits, filter| match bits.flag(filter.is_some())? {
+            true => filter.get_or_insert_default().transfer(bits, TAPS.len()),
+            false => Ok(()),
+        })
+    }
+
+    pub fn weights(&self, tile: Triple, references: usize) -> Weights {
+        let mut own = vec![[0.0; OWN_TAPS + 1]; CLASSES];
+        let mut others = vec![vec![[0.0; REFERENCE_TAPS]; CLASSES]; 2];
+        let slots: Vec<_> = TAPS.iter().map(|tap| OWN.iter().position(|&o| o == tap.offset).unwrap_or(0)).collect();
+        let mut earlier = Vec::new();
+        for (order, class) in Class::list(tile, references).iter().enumerate() {
+            let filter = self.0.get(order).and_then(Option::as_ref);
+            let weights = filter.map_or_else(|| class.inherited(&earlier), |filter| class.expand(filter.weights()));
+            for ((tap, &slot), &weight) in TAPS.iter().zip(&slots).zip(&weights) {
+                match (tap.source, tap.offset) {
+                    (0, _) => own[class.index][slot] = weight as f32,
+                    (source, [z, y, x]) => others[source - 1][class.index][(9 * z + 3 * y + x + 13) as usize] = weight as f32,
+                }
+            }
+            let near = NEAR.iter().filter(|&&offset| inside(class.cell, offset, tile));
+            own[class.index][OWN_TAPS] = 1.0 / near.map(|&offset| 1.0 / radius2(offset) as f32).sum::<f32>().max(1.0);
+            earlier.extend(filter.map(|_| (class.present, weights)));
+        }
+        while others.last().is_some_and(|weights| weights.as_flattened().iter().all(|&w| w == 0.0)) {
+            others.pop();
+        }
+        Weights { fitted: !self.0.is_empty(), own, references: others }
+    }
+}
