@@ -3,6 +3,8 @@
 //! Work goes a batch of tiles at a time. Each tile has a coder that successive kernels write to or read from, and
 //! a stretch of rows in each plane. Whatever a kernel codes, it also leaves decoded in the plane.
 
+use std::sync::Arc;
+
 use bytemuck::{Pod, Zeroable};
 
 use super::contexts::{CONTEXTS, TOKENS};
@@ -137,7 +139,8 @@ pub struct Pass {
     pub member: u32,
     /// The planes of this component's values, and of those of the two before it.
     pub values: [u32; 3],
-    /// What the last component's codec left for this one; then a plane for a guess, and for what this one leaves.
+    /// Interpolation's misses in the last component; then those in the one before, to be replaced by this one's.
+    /// The other codecs keep a guess in the second.
     pub extra: [u32; 2],
     /// How many components come before this one, up to two.
     pub references: u32,
@@ -177,24 +180,24 @@ impl Room {
 }
 
 /// A kernel over one component's tiles. Those that belong to one mode skip the other tiles.
-#[derive(Clone, Copy)]
-pub enum Kernel<'a> {
+#[derive(Clone)]
+pub enum Kernel {
     /// Fills the plane: from the field when encoding, and with constant tiles' levels.
     Load,
     /// Codes the classes of mixed tiles, and marks masked cells in the plane with NaN.
     Classes,
-    Predict(&'a predictor::Weights),
+    Predict(Arc<predictor::Weights>),
     /// One lattice of one level.
-    Interpolate(&'a interpolation::Stage),
+    Interpolate(Arc<interpolation::Stage>),
     /// Transforms the values, or the guess, in place.
-    Analyse { guess: bool, matrices: &'a transform::Matrices },
+    Analyse { guess: bool, matrices: Arc<transform::Matrices> },
     /// Quantises and codes coefficients, less `gains` times those in the second extra plane.
-    Coefficients { step: f32, gains: Option<&'a transform::Gains> },
-    Synthesise(&'a transform::Matrices),
+    Coefficients { step: f32, gains: Option<Arc<transform::Gains>> },
+    Synthesise(Arc<transform::Matrices>),
     /// Puts a sum of derivatives of value planes in the second extra plane; a whole one for tiles of every mode.
-    Divergence(&'a transform::Divergence),
+    Divergence(transform::Divergence),
     /// Adds a filtered divergence to the values.
-    Project(&'a [transform::Tap]),
+    Project(Arc<[transform::Tap]>),
     /// Codes the moves that bring the transform's misses within reach.
     Fix,
     /// Writes decoded values to the field.
@@ -286,6 +289,7 @@ pub trait Backend {
     /// Opens a coder for each tile of a band of components. Planes keep their contents.
     fn open(&mut self, tiles: &[Tile]) -> Result<()>;
 
+    /// Queues a kernel.
     fn run(&mut self, pass: &Pass, kernel: Kernel) -> Result<()>;
 
     /// Replaces the samples.

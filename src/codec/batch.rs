@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::sync::Arc;
 
 use super::backend::{Backend, Cells, Coding, Kernel, Pass, Room, Tile, mode};
 use super::grid::{Block, Grid, LANES, Triple, volume};
@@ -15,16 +16,16 @@ use crate::Result;
 #[derive(Clone, Default)]
 pub struct Prepared {
     pub model: Model,
-    weights: HashMap<usize, predictor::Weights>,
-    transforms: Option<Box<Transforms>>,
+    weights: HashMap<usize, Arc<predictor::Weights>>,
+    transforms: Option<Transforms>,
 }
 
 #[derive(Clone)]
 struct Transforms {
-    forward: Matrices,
-    inverse: Matrices,
+    forward: Arc<Matrices>,
+    inverse: Arc<Matrices>,
     /// For the second and third component of a field that is free of divergence.
-    integrating: Option<[Matrices; 2]>,
+    integrating: Option<[Arc<Matrices>; 2]>,
 }
 
 impl Prepared {
@@ -49,23 +50,22 @@ impl Prepared {
         self.model.transform.as_mut()?.solenoidal.as_mut()
     }
 
-    fn weights(&mut self, grid: &Grid, component: usize) -> &predictor::Weights {
+    fn weights(&mut self, grid: &Grid, component: usize) -> Arc<predictor::Weights> {
         if self.weights.len() > Self::KEPT_WEIGHTS {
             self.weights.clear();
         }
         // Components without filters all have the same weights.
         let filters = &self.model.predictor;
-        self.weights.entry(component.min(filters.len())).or_insert_with(|| {
-            filters.get(component).unwrap_or(&predictor::Filters::default()).weights(grid.tile, component.min(2))
-        })
+        let derive = || filters.get(component).unwrap_or(&Default::default()).weights(grid.tile, component.min(2)).into();
+        self.weights.entry(component.min(filters.len())).or_insert_with(derive).clone()
     }
 
     fn transforms(&mut self, grid: &Grid) -> Option<&Transforms> {
         let transform = self.model.transform.as_ref()?;
         Some(self.transforms.get_or_insert_with(|| {
             let bases: Bases = transform.bases(grid.cube());
-            let integrating = transform.solenoidal.as_ref().map(|flow| [1, 2].map(|c| bases.integrating(flow.axes[c])));
-            Box::new(Transforms { forward: bases.forward(), inverse: bases.inverse(), integrating })
+            let integrating = transform.solenoidal.as_ref().map(|flow| [1, 2].map(|c| bases.integrating(flow.axes[c]).into()));
+            Transforms { forward: bases.forward().into(), inverse: bases.inverse().into(), integrating }
         }))
     }
 }
@@ -203,7 +203,7 @@ impl<'a> Batch<'a> {
     pub fn interpolate(&mut self, component: usize, model: &Model, level: u32, index: usize) -> Result<()> {
         let none = Default::default();
         let stage = self.lattices.stage(level, index, model.interpolation.get(component).unwrap_or(&none));
-        self.run(component, Kernel::Interpolate(&stage))
+        self.run(component, Kernel::Interpolate(stage.into()))
     }
 
     fn steps(&self) -> [f64; 3] {
@@ -213,14 +213,14 @@ impl<'a> Batch<'a> {
     /// Turns the values into coefficients, and guesses those of a later component from the earlier ones' divergence.
     pub fn analyse(&mut self, component: usize, prepared: &mut Prepared) -> Result<()> {
         if let Some(flow) = prepared.solenoidal().filter(|_| component > 0) {
-            self.run(component, Kernel::Divergence(&flow.divergence(component, component, self.steps())))?;
+            self.run(component, Kernel::Divergence(flow.divergence(component, component, self.steps())))?;
         }
         let Some(transforms) = prepared.transforms(self.subject.grid) else { return Ok(()) };
         if let Some(integrating) = transforms.integrating.as_ref().filter(|_| component > 0) {
-            self.run(component, Kernel::Analyse { guess: true, matrices: &integrating[component - 1] })?;
+            self.run(component, Kernel::Analyse { guess: true, matrices: integrating[component - 1].clone() })?;
         }
         if self.subject.encoding {
-            self.run(component, Kernel::Analyse { guess: false, matrices: &transforms.forward })?;
+            self.run(component, Kernel::Analyse { guess: false, matrices: transforms.forward.clone() })?;
         }
         Ok(())
     }
@@ -229,20 +229,20 @@ impl<'a> Batch<'a> {
     pub fn synthesise(&mut self, component: usize, prepared: &mut Prepared) -> Result<()> {
         let Some(transform) = &prepared.model.transform else { return Ok(()) };
         let gains = prepared.solenoidal().filter(|_| component > 0).map(|flow| flow.gains(component, self.subject.grid.cube()));
-        self.run(component, Kernel::Coefficients { step: transform.step(component), gains: gains.as_ref() })?;
+        self.run(component, Kernel::Coefficients { step: transform.step(component), gains: gains.map(Arc::new) })?;
         let transforms = prepared.transforms(self.subject.grid);
-        transforms.map_or(Ok(()), |transforms| self.run(component, Kernel::Synthesise(&transforms.inverse)))
+        transforms.map_or(Ok(()), |transforms| self.run(component, Kernel::Synthesise(transforms.inverse.clone())))
     }
 
     /// Puts the divergence of all three components, in the steps of the last, in the last one's second extra plane.
     pub fn find_divergence(&mut self, flow: &Solenoidal) -> Result<()> {
-        self.run(2, Kernel::Divergence(&flow.divergence(3, 2, self.steps())))
+        self.run(2, Kernel::Divergence(flow.divergence(3, 2, self.steps())))
     }
 
     /// Takes what [`Self::find_divergence`] found out of a component, since it can only be error.
     pub fn project(&mut self, component: usize, flow: &Solenoidal) -> Result<()> {
         let pass = Pass { extra: self.pass(2).extra, ..self.pass(component) };
-        self.backend.run(&pass, Kernel::Project(&flow.projection(component, self.steps())))
+        self.backend.run(&pass, Kernel::Project(flow.projection(component, self.steps()).into()))
     }
 
     /// Codes the open band into its planes. Interpolation stops at the level `finest`.

@@ -83,7 +83,8 @@ impl Job<'_, '_, '_> {
                 Some(fit) => fit,
                 None => Fit::new(self.session, &plan, self.options)?,
             };
-            let written = encode::coded(self.session, &self.header, &plan, &mut fit, self.options.effort, measure, self.sink)?;
+            let masking = plan.masking_zeros().filter(|_| fit.masks_zeros);
+            let written = encode::coded(self.session, &self.header, masking.as_ref().unwrap_or(&plan), &mut fit, self.options.effort, measure, self.sink)?;
             let bytes = written.as_ref().map_or(self.field.bytes(), |written| written.bytes) as f64;
             let growth = bytes / *fit.first_bytes.get_or_insert(bytes);
             if growth <= SLIPS[0] {

@@ -52,7 +52,7 @@ pub struct Survey {
     pub max: f64,
     /// The lowest and highest bit patterns among the special values; reversed if there are none.
     pub specials: [u64; 2],
-    /// Only a thorough survey finds the rest. The least size above zero.
+    /// Only a thorough survey finds the next three. The least size above zero.
     pub smallest: f64,
     /// The least weight of a set bit.
     pub quantum: f64,
@@ -124,9 +124,12 @@ pub struct Mapping {
     pub specials: [u64; 2],
     pub shift: u32,
     pub logarithmic: u32,
+    /// Whether zeros are masked, as they must be under a logarithm.
+    pub masks_zero: u32,
     pub test: u32,
     /// The error in the plane that still meets the bound after rounding; zero if only the predictor can serve.
     pub reach: f32,
+    pub unused: u32,
 }
 
 /// The distance between values of this size.
@@ -167,6 +170,7 @@ impl Mapping {
                 1.0
             }
         };
+        mapping.masks_zero = mapping.logarithmic;
         mapping.inverse = 1.0 / mapping.step;
         let [low, high] = (if mapping.logarithmic != 0 { octaves } else { [min, max] }).map(|end| end * mapping.inverse);
         mapping.base = (0.5 * low + 0.5 * high).round_ties_even();
@@ -208,17 +212,22 @@ impl Mapping {
         self.reach == 0.0 && self.step > self.grain && self.min < self.max
     }
 
+    /// The class that a tile's cells most likely have besides `first`.
+    pub fn second_class(&self, first: u8) -> u8 {
+        if self.logarithmic != 0 && self.min < 0.0 && self.max > 0.0 { first ^ 1 } else if self.masks_zero != 0 { class::ZERO } else { class::SPECIAL }
+    }
+
     #[inline(always)]
     pub fn class_of<T: Element>(&self, value: T) -> u8 {
         let wide: f64 = value.into();
         if is_special(wide, self.fill) {
             if value.bits() == self.specials[0] { class::SPECIAL } else { class::OTHER_SPECIAL }
-        } else if self.logarithmic == 0 || wide > 0.0 {
-            class::ORDINARY
-        } else if wide < 0.0 {
+        } else if self.masks_zero != 0 && wide == 0.0 {
+            class::ZERO
+        } else if self.logarithmic != 0 && wide < 0.0 {
             class::NEGATIVE
         } else {
-            class::ZERO
+            class::ORDINARY
         }
     }
 
@@ -248,12 +257,10 @@ impl Mapping {
     pub fn accepts<T: Element>(&self, decoded: T, original: T) -> bool {
         let (d, v): (f64, f64) = (decoded.into(), original.into());
         let error = d - v;
-        let within = match self.test {
-            // An error that equals the bound counts only if the subtraction was exact.
-            test::ABSOLUTE => (error.abs() < self.bound) | (error.abs() == self.bound) & (d - error == v) & (v + error == d),
-            test::POINTWISE => (error.abs() < self.bound * v.abs()) | (d == v),
-            _ => decoded.bits() == original.bits(),
-        };
+        // An error that equals the bound counts only if the subtraction was exact.
+        let absolute = (error.abs() < self.bound) | (error.abs() == self.bound) & (d - error == v) & (v + error == d);
+        let pointwise = (error.abs() < self.bound * v.abs()) | (d == v);
+        let within = (self.test == test::ABSOLUTE) & absolute | (self.test == test::POINTWISE) & pointwise | (decoded.bits() == original.bits());
         within & (d != self.fill)
     }
 

@@ -59,6 +59,17 @@ impl<'a> Plan<'a> {
         plan
     }
 
+    /// The same, but with exact zeros masked, if enough tiles have them beside other values for that to matter.
+    /// Models store land and walls as zeros, whose edges no smooth predictor can follow.
+    pub fn masking_zeros(&self) -> Option<Self> {
+        let varied = self.field.tiles.iter().flatten().filter(|tile| tile.min < tile.max);
+        let (all, with_zeros) = varied.fold((0, 0), |(all, with), tile| (all + 1, with + tile.has_zero));
+        let masked = |(mapping, total): (&Mapping, &Survey)| Mapping { masks_zero: mapping.masks_zero | total.has_zero, ..*mapping };
+        let mappings: Vec<_> = self.mappings.iter().zip(&self.field.totals).map(masked).collect();
+        let changed = mappings.iter().zip(&self.mappings).any(|(new, old)| new.masks_zero != old.masks_zero);
+        (changed && 3 * with_zeros > all).then_some(Self { field: self.field, mappings, has_classes: true })
+    }
+
     pub fn components(&self) -> usize {
         self.mappings.len()
     }
@@ -83,8 +94,8 @@ impl<'a> Plan<'a> {
         let ends = if logarithmic { [survey.smallest, survey.max.max(-survey.min)] } else { [survey.min, survey.max] };
         let [low, high] = ends.map(|end| mapping.place(end, logarithmic, mode == mode::PREDICTOR));
         let level = match () {
-            () if ends[0] > ends[1] => Some(0.0),
-            () if high - low > super::knob(12, 0.25) => None,
+            () if ends[0] > ends[1] || class >= class::ZERO => Some(0.0),
+            () if high - low > 0.25 => None,
             () => Some((0.5 * (low + high) * LEVEL_UNITS).round_ties_even() / LEVEL_UNITS),
         };
         let mode = if level.is_some() { mode::CONSTANT } else { mode };
@@ -103,9 +114,9 @@ impl<'a> Plan<'a> {
 fn classes(mapping: &Mapping, survey: &Survey) -> (u8, bool) {
     let logarithmic = mapping.logarithmic != 0;
     let present = [
-        if logarithmic { survey.max > 0.0 } else { survey.range().is_some() },
-        logarithmic && survey.min < 0.0,
-        logarithmic && survey.has_zero != 0,
+        survey.max > 0.0 || survey.min < 0.0 && !logarithmic || survey.has_zero != 0 && mapping.masks_zero == 0,
+        survey.min < 0.0 && logarithmic,
+        survey.has_zero != 0 && mapping.masks_zero != 0,
         survey.has_special() && survey.specials[0] == mapping.specials[0],
         survey.has_special() && survey.specials[1] != mapping.specials[0],
     ];

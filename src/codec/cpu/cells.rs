@@ -1,7 +1,7 @@
 //! The kernels that touch the caller's memory a row at a time: survey, load, store and verbatim copies.
 
 use super::Job;
-use super::lanes::{Row, lanes};
+use super::lanes::{Row, lanes, prefetch};
 use crate::Element;
 use crate::codec::backend::{Cells, Tile, mode};
 use crate::codec::grid::LANES;
@@ -28,8 +28,12 @@ impl<T: Element> Run<T> {
         let (first, end) = ((x.max(cells.start[2]) + between) & !between, cells.end[2].min(x + i64::from(tile.size[2])));
         let steps = |i: i64, axis: usize| ((i - cells.start[axis]) >> cells.shift).wrapping_mul(cells.strides[axis]);
         let offset = steps(z, 0).wrapping_add(steps(y, 1)).wrapping_add(steps(first, 2));
+        let pointer = std::ptr::with_exposed_provenance_mut::<T>(cells.address as usize).wrapping_offset(offset as isize);
+        // A tile's rows are too short for the hardware to see them coming.
+        let ahead = pointer.wrapping_offset(if tile.size[0] > 1 { cells.strides[0] } else { 16 * cells.strides[1] } as isize);
+        (0..=LANES).step_by(64 / size_of::<T>()).for_each(|lane| prefetch(ahead.wrapping_add(lane)));
         Self {
-            pointer: std::ptr::with_exposed_provenance_mut::<T>(cells.address as usize).wrapping_offset(offset as isize),
+            pointer,
             stride: cells.strides[2] as isize,
             first: (first - x) as usize,
             shift: cells.shift,
@@ -82,7 +86,7 @@ pub fn is_suspect<T: Element>(values: &[T; LANES], fill: f64) -> bool {
 #[inline(always)]
 pub fn survey<T: Element>(tile: &Tile, cells: &Cells, fill: f64, thorough: bool) -> Survey {
     let mut survey = Survey::EMPTY;
-    let [mut min, mut max] = [survey.min, survey.max].map(|end| [T::from_f64(end); LANES]);
+    let [mut min, mut max, mut zeros] = [survey.min, survey.max, 1.0].map(|end| [T::from_f64(end); LANES]);
     let (mut smallest, mut quantum) = ([f64::INFINITY; LANES], [f64::INFINITY; LANES]);
     let mut last_special = None;
     for row in 0..tile.rows() {
@@ -104,6 +108,7 @@ pub fn survey<T: Element>(tile: &Tile, cells: &Cells, fill: f64, thorough: bool)
         }
         min = lanes!(|lane| if values[lane] < min[lane] { values[lane] } else { min[lane] });
         max = lanes!(|lane| if values[lane] > max[lane] { values[lane] } else { max[lane] });
+        zeros = lanes!(|lane| if values[lane] == T::zeroed() { values[lane] } else { zeros[lane] });
         if thorough {
             for (lane, wide) in widen(&values).into_iter().enumerate() {
                 let (size, bits) = (wide.abs(), wide.abs().to_bits());
@@ -111,10 +116,10 @@ pub fn survey<T: Element>(tile: &Tile, cells: &Cells, fill: f64, thorough: bool)
                 smallest[lane] = if size > 0.0 && size < smallest[lane] { size } else { smallest[lane] };
                 quantum[lane] = if size > 0.0 && lowest_bit < quantum[lane] { lowest_bit } else { quantum[lane] };
                 survey.set_bits |= if size > 0.0 { values[lane].bits() } else { 0 };
-                survey.has_zero |= u32::from(size == 0.0);
             }
         }
     }
+    survey.has_zero = zeros.contains(&T::zeroed()).into();
     (0..LANES).fold(survey, |survey, lane| {
         let (min, max) = (min[lane].into(), max[lane].into());
         survey.merge(&Survey { min, max, smallest: smallest[lane], quantum: quantum[lane], ..Survey::EMPTY })
@@ -152,6 +157,11 @@ impl Job<'_> {
         if self.tile.coding.mixed != 0 { self.classes[row] } else { [self.tile.coding.class as u8; LANES] }
     }
 
+    #[inline(always)]
+    pub fn has_other_classes(&self) -> bool {
+        self.tile.coding.mixed | self.tile.coding.class != 0
+    }
+
     /// A row's values before any detail.
     #[inline(always)]
     pub fn decoded<T: Element>(&self, row: usize) -> [T; LANES] {
@@ -160,7 +170,7 @@ impl Job<'_> {
             0 => lanes!(|lane| mapping.value(places[lane], false, false)),
             _ => lanes!(|lane| mapping.value(places[lane], true, classes[lane] == class::NEGATIVE)),
         };
-        if classes != [class::ORDINARY; LANES] {
+        if self.has_other_classes() {
             values = lanes!(|lane| if classes[lane] >= class::ZERO { mapping.masked(classes[lane]) } else { values[lane] });
         }
         values

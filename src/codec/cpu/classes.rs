@@ -16,7 +16,7 @@ type Classes = [u8; LANES];
 pub fn code<T: Element>(job: &mut Job) {
     let (tile, mapping, [_, height, width]) = (job.tile, &job.pass.mapping, job.tile.extents());
     let start = [tile.coding.class as u8; LANES];
-    let mut other = [if mapping.logarithmic != 0 { start[0] ^ 1 } else { class::SPECIAL }; LANES];
+    let mut other = [mapping.second_class(start[0]); LANES];
     let (mut above, mut older, mut earlier_above) = (start, start, start);
     for row in 0..tile.rows() {
         let y = row % height;
@@ -43,7 +43,7 @@ pub fn code<T: Element>(job: &mut Job) {
         let mut symbols = [0; LANES];
         if job.coder.encoding {
             let values = Run::<T>::new(&job.pass.cells, tile, row).read();
-            let plain = mapping.logarithmic == 0 && !is_suspect(&values, mapping.fill);
+            let plain = mapping.masks_zero == 0 && !is_suspect(&values, mapping.fill);
             let now: Classes = if plain { [class::ORDINARY; LANES] } else { lanes!(|x| mapping.class_of(values[x])) };
             symbols = lanes!(|x| if now[x] == above[x] { 0 } else if now[x] == other[x] { 1 } else { 2 + u32::from(now[x]) });
         }

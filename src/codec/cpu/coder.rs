@@ -14,39 +14,50 @@ const LAST_TOKEN: u32 = TOKEN_MASK;
 /// Every context that a record can name, so that look-ups need no checks.
 const SLOTS: usize = 1 << (32 - CONTEXT_SHIFT);
 
-#[derive(Clone, Copy, Default)]
-struct Symbol {
-    /// Multiplying by this and shifting by 47 divides a state by the frequency exactly.
-    reciprocal: u64,
-    start: u32,
-    frequency: u32,
-}
-
 /// The tables, arranged for the CPU.
+#[derive(Clone, Copy, bytemuck::Zeroable)]
+#[repr(align(64))]
 pub struct Lookup {
     /// Each token's last slot.
-    ends: Box<[[i16; TOKENS]; SLOTS]>,
-    symbols: Box<[Symbol; SLOTS * TOKENS]>,
-}
-
-impl Default for Lookup {
-    fn default() -> Self {
-        let symbols = vec![Symbol::default(); SLOTS * TOKENS].try_into().unwrap_or_else(|_| unreachable!());
-        Self { ends: bytemuck::zeroed_box(), symbols }
-    }
+    ends: [[i16; TOKENS]; SLOTS],
+    /// Each token's `frequency << 16 | first slot`.
+    symbols: [u32; SLOTS * TOKENS],
 }
 
 impl Lookup {
     pub fn set(&mut self, tables: &Tables) {
         for (context, sums) in tables.0.iter().enumerate() {
             for token in 0..TOKENS {
-                let (start, frequency) = (u32::from(sums[token]), u32::from(sums[token + 1] - sums[token]));
-                let reciprocal = (1u64 << 47).div_ceil(frequency.max(1).into());
-                self.symbols[context * TOKENS + token] = Symbol { reciprocal, start, frequency };
+                self.symbols[context * TOKENS + token] = u32::from(sums[token + 1] - sums[token]) << 16 | u32::from(sums[token]);
                 self.ends[context][token] = (sums[token + 1] - 1) as i16;
             }
         }
     }
+}
+
+/// Calls a function that is generic over the number of states.
+macro_rules! by_ways {
+    ($ways_log2:expr, $receiver:ident.$method:ident $arguments:tt) => {
+        match $ways_log2 {
+            0 => $receiver.$method::<1> $arguments,
+            1 => $receiver.$method::<2> $arguments,
+            2 => $receiver.$method::<4> $arguments,
+            3 => $receiver.$method::<8> $arguments,
+            4 => $receiver.$method::<16> $arguments,
+            _ => $receiver.$method::<32> $arguments,
+        }
+    };
+}
+
+/// Moves the low word of each state that is `full` to the stream, last lane first.
+#[inline(always)]
+fn spill<const WAYS: usize>(states: [u32; WAYS], full: [u32; WAYS], words: &mut Vec<u16>) -> [u32; WAYS] {
+    let mut mask = ballot(&full);
+    while mask != 0 {
+        words.push(states[mask.ilog2() as usize % WAYS] as u16);
+        mask ^= 1 << mask.ilog2();
+    }
+    lanes!(|way| if full[way] != 0 { states[way] >> 16 } else { states[way] })
 }
 
 /// One tile's coder: records on their way to [`State::pack`], or a stream being read.
@@ -58,99 +69,118 @@ pub struct State {
     pub words: Vec<u16>,
     position: usize,
     states: Words,
-    ways: usize,
+    ways_log2: u32,
     pub packed: Packed,
 }
 
 impl State {
-    pub fn start_writing(&mut self) {
+    pub fn start_writing(&mut self, records: usize) {
         self.records.clear();
+        self.records.reserve_exact(records);
+        self.words.clear();
         (self.weight, self.packed) = (0, Packed::default());
     }
 
     pub fn start_reading(&mut self, bytes: &[u8], ways_log2: u32) {
-        self.words.clear();
         self.words.extend(bytes.as_chunks().0.iter().map(|&pair| u16::from_le_bytes(pair)));
-        self.ways = if bytes.is_empty() { 0 } else { 1 << ways_log2 };
-        self.position = 2 * self.ways;
-        // A row may read two words a lane, also from a stream that lies about its contents.
-        self.words.extend([0; 4 * LANES]);
-        self.states = lanes!(|way| u32::from(self.words[2 * way]) | u32::from(self.words[2 * way + 1]) << 16);
+        (self.ways_log2, self.position) = (ways_log2, 2 << ways_log2);
+        let word = |index: usize| u32::from(self.words.get(index).copied().unwrap_or(0));
+        self.states = lanes!(|way| word(2 * way) | word(2 * way + 1) << 16);
     }
 
-    pub fn count(&self, counts: &mut Counts) {
-        for &record in self.records.as_flattened().iter().filter(|_| self.weight > 0) {
-            counts[0][0] += record >> COUNT_SHIFT & 15;
-            if record >> CONTEXT_SHIFT != IDLE {
-                counts[(record >> CONTEXT_SHIFT) as usize][(record >> TOKEN_SHIFT & TOKEN_MASK) as usize] += 1;
-            }
-        }
-    }
-
-    /// Encodes the records, last to first. A tile of zeros takes no bytes.
     #[inline(always)]
-    pub fn pack(&mut self, lookup: &Lookup, max_turns: u32) -> Vec<u16> {
-        if self.weight == 0 {
-            return Vec::new();
-        }
-        let ways_log2 = ways_log2(self.weight, self.records.len() as u32, max_turns);
-        let (way_mask, mut states) = ((1 << ways_log2) - 1, [LOW; LANES]);
-        let mut words: Vec<u16> = Vec::with_capacity(self.weight as usize / 8 + 4 * LANES);
-        for row in self.records.iter().rev() {
-            let (mut spilt, mut count) = ([0; 4 * LANES], 0);
-            let mut spill = |state: u32, full: bool| {
-                spilt[count % (4 * LANES)] = state as u16;
-                count += usize::from(full);
-                std::hint::select_unpredictable(full, state >> 16, state)
-            };
-            let has_raw = row.iter().fold(0, |any, record| any | record) & 15 << COUNT_SHIFT != 0;
-            for lane in set_bits(ballot(row).reverse_bits()).map(|lane| LANES - 1 - lane) {
-                let (record, mut state) = (row[lane], states[lane & way_mask]);
-                if has_raw {
-                    let raw = record >> COUNT_SHIFT & 15;
-                    state = spill(state, u64::from(state) << raw >> 32 != 0) << raw | record & ((1 << COUNT_SHIFT) - 1);
-                }
-                let symbol = &lookup.symbols[(record >> TOKEN_SHIFT) as usize];
-                state = spill(state, state >> (32 - PRECISION) >= symbol.frequency);
-                let quotient = ((u64::from(state) * symbol.reciprocal) >> 47) as u32;
-                states[lane & way_mask] = state + quotient * ((1 << PRECISION) - symbol.frequency) + symbol.start;
+    pub fn count(&self, counts: &mut Counts) {
+        let (counts, mut raw) = (counts.as_flattened_mut(), 0);
+        for row in self.records.iter().filter(|_| self.weight > 0) {
+            raw += row.iter().map(|record| record >> COUNT_SHIFT & 15).sum::<u32>();
+            for lane in set_bits(ballot(&lanes!(|lane| row[lane] >> CONTEXT_SHIFT) as &Words)) {
+                counts[(row[lane] >> TOKEN_SHIFT) as usize] += 1;
             }
-            words.extend_from_slice(&spilt[..count]);
         }
-        words.extend(states[..=way_mask].iter().rev().flat_map(|&state| [(state >> 16) as u16, state as u16]));
+        counts[0] = counts[0].saturating_add(raw);
+    }
+
+    /// Turns the records into words. A tile of zeros takes none.
+    #[inline(always)]
+    pub fn pack(&mut self, lookup: &Lookup, max_turns: u32) {
+        if self.weight > 0 {
+            let ways_log2 = ways_log2(self.weight, self.records.len() as u32, max_turns);
+            self.words = by_ways!(ways_log2, self.encode(lookup));
+            (self.packed.bytes, self.packed.ways_log2) = (2 * self.words.len() as u32, ways_log2);
+        }
+    }
+
+    /// Goes from the last record to the first, since the decoder undoes the last step first.
+    #[inline(always)]
+    fn encode<const WAYS: usize>(&self, lookup: &Lookup) -> Vec<u16> {
+        let (mut states, mut words) = ([LOW; WAYS], Vec::with_capacity(self.weight as usize / 12 + 2 * LANES));
+        for records in self.records.as_flattened().as_chunks::<WAYS>().0.iter().rev() {
+            let any = records.iter().fold(0, |any, record| any | record);
+            if any & 15 << COUNT_SHIFT != 0 {
+                let raw: [u32; WAYS] = lanes!(|way| records[way] >> COUNT_SHIFT & 15);
+                states = spill(states, lanes!(|way| states[way] >> 16 >> (16 - raw[way])), &mut words);
+                states = lanes!(|way| states[way] << raw[way] | records[way] & ((1 << COUNT_SHIFT) - 1));
+            }
+            if any >> CONTEXT_SHIFT != IDLE {
+                let symbols: [u32; WAYS] = lanes!(|way| lookup.symbols[(records[way] >> TOKEN_SHIFT) as usize]);
+                let frequencies: [u32; WAYS] = lanes!(|way| symbols[way] >> 16);
+                states = spill(states, lanes!(|way| u32::from(states[way] >> (32 - PRECISION) >= frequencies[way])), &mut words);
+                states = lanes!(|way| {
+                    let quotient = if WAYS < 8 { states[way] / frequencies[way].max(1) } else { divide(states[way], frequencies[way]) };
+                    states[way] + quotient * ((1 << PRECISION) - frequencies[way]) + (symbols[way] & 0xffff)
+                });
+            }
+        }
+        words.extend(states.iter().rev().flat_map(|&state| [(state >> 16) as u16, state as u16]));
         words.reverse();
-        (self.packed.bytes, self.packed.ways_log2) = (2 * words.len() as u32, ways_log2);
         words
     }
 
-    /// Reads a token and its raw bits for each lane of `live`, and returns them as `token << count | bits`.
     #[inline(always)]
-    fn read<const RAW: bool, const ESCAPED: bool>(&mut self, lookup: &Lookup, contexts: &Words, live: u32) -> Words {
-        let (mut values, way_mask) = ([0; LANES], (self.ways - 1) % LANES);
-        let start = self.position.min(self.words.len() - 4 * LANES);
-        let words: &[u16; 4 * LANES] = self.words[start..].first_chunk().unwrap_or(&[0; 4 * LANES]);
-        let mut used = 0;
-        let mut refill = |state: u32| {
-            let (low, longer) = (state < LOW, state << 16 | u32::from(words[used % (4 * LANES)]));
-            used += usize::from(low);
-            std::hint::select_unpredictable(low, longer, state)
-        };
-        for lane in set_bits(live) {
-            let (context, state) = ((contexts[lane] >> CONTEXT_SHIFT) as usize, self.states[lane & way_mask]);
-            let slot = state & ((1 << PRECISION) - 1);
-            let mut token = lookup.ends[context].iter().map(|&end| u16::from(end < slot as i16)).sum::<u16>() as u32;
-            let symbol = &lookup.symbols[context * TOKENS + token as usize % TOKENS];
-            let mut state = refill((symbol.frequency * (state >> PRECISION) + slot).wrapping_sub(symbol.start));
-            if RAW {
-                let raw = if ESCAPED { token.min(MAX_RAW_BITS) } else { contexts[lane] >> COUNT_SHIFT & 15 };
-                token = token << if ESCAPED { MAX_RAW_BITS } else { raw } | state & ((1 << raw) - 1);
-                state = refill(state >> raw);
-            }
-            (self.states[lane & way_mask], values[lane]) = (state, token);
+    fn refill<const WAYS: usize>(&mut self, mut states: [u32; WAYS]) -> [u32; WAYS] {
+        for way in set_bits(ballot::<WAYS>(&lanes!(|way| u32::from(states[way] < LOW)))) {
+            states[way % WAYS] = states[way % WAYS] << 16 | u32::from(self.words.get(self.position).copied().unwrap_or(0));
+            self.position += 1;
         }
-        self.position = start + used;
+        states
+    }
+
+    /// Reads a token and its raw bits for each lane, and returns them as `token << count | bits`.
+    /// In an escape the token says how many bits follow, and `count` is the most that can.
+    #[inline(always)]
+    fn decode<const WAYS: usize>(&mut self, lookup: &Lookup, contexts: &Words, escape: bool) -> Words {
+        let (mut values, mut states): (Words, [u32; WAYS]) = ([0; LANES], lanes!(|way| self.states[way]));
+        for (contexts, values) in contexts.as_chunks::<WAYS>().0.iter().zip(values.as_chunks_mut::<WAYS>().0) {
+            let any = contexts.iter().fold(0, |any, context| any | context);
+            if any >> CONTEXT_SHIFT != IDLE {
+                let slots: [u32; WAYS] = lanes!(|way| states[way] & ((1 << PRECISION) - 1));
+                let mut symbols: [u32; WAYS] = lanes!(|way| lookup.symbols[(contexts[way] >> TOKEN_SHIFT) as usize]);
+                // The first token is the likeliest by far where ratios are high, so only the others are searched for.
+                for way in set_bits(ballot::<WAYS>(&lanes!(|way| u32::from(slots[way] >= symbols[way] >> 16)))) {
+                    let (context, slot) = ((contexts[way % WAYS] >> CONTEXT_SHIFT) as usize, slots[way % WAYS] as i16);
+                    let token = lookup.ends[context].iter().map(|&end| u16::from(end < slot)).sum::<u16>();
+                    (values[way % WAYS], symbols[way % WAYS]) = (token.into(), lookup.symbols[context * TOKENS + usize::from(token) % TOKENS]);
+                }
+                states = self.refill(lanes!(|way| (symbols[way] >> 16) * (states[way] >> PRECISION) + (slots[way] - (symbols[way] & 0xffff))));
+            }
+            if any & 15 << COUNT_SHIFT != 0 {
+                let counts: [u32; WAYS] = lanes!(|way| contexts[way] >> COUNT_SHIFT & 15);
+                let raw: [u32; WAYS] = lanes!(|way| if escape { values[way].min(counts[way]) } else { counts[way] });
+                *values = lanes!(|way| values[way] << counts[way] | states[way] & ((1 << raw[way]) - 1));
+                states = self.refill(lanes!(|way| states[way] >> raw[way]));
+            }
+        }
+        self.states[..WAYS].copy_from_slice(&states);
         values
     }
+}
+
+/// Divides in doubles, which SIMD can. The quotient is below 2^17, so rounding cannot reach the next integer.
+#[inline(always)]
+fn divide(state: u32, frequency: u32) -> u32 {
+    let wide = f64::from((state ^ 1 << 31) as i32) + 2147483648.0;
+    // SAFETY: no frequency that is used is zero.
+    unsafe { (wide / f64::from(frequency as i32)).to_int_unchecked::<i32>() as u32 }
 }
 
 /// A tile's coder in a kernel. Each method takes the values to encode, and returns those encoded or decoded,
@@ -222,28 +252,29 @@ impl Coder<'_> {
 
     #[inline(always)]
     fn read(&mut self, contexts: &Words) -> Words {
-        if self.state.ways == 0 {
+        if self.state.words.is_empty() {
             return [0; LANES];
         }
         let raw: Words = lanes!(|lane| contexts[lane] >> COUNT_SHIFT & 15);
-        let mut values = match ballot(&raw) {
-            0 => self.state.read::<false, false>(self.lookup, contexts, ballot(contexts)),
-            _ => self.state.read::<true, false>(self.lookup, contexts, ballot(contexts)),
-        };
-        let mut escaping = ballot(&lanes!(|lane| u32::from(values[lane] >> raw[lane] == LAST_TOKEN)));
-        for done in [0, MAX_RAW_BITS, 2 * MAX_RAW_BITS] {
-            if escaping == 0 {
-                break;
+        let (mut values, mut contexts, mut escaping, state) = ([0; LANES], *contexts, 0, &mut *self.state);
+        for round in 0..4 {
+            let parts = by_ways!(state.ways_log2, state.decode(self.lookup, &contexts, round > 0));
+            if round == 0 {
+                (values, escaping) = (parts, ballot::<LANES>(&lanes!(|lane| u32::from(parts[lane] >> raw[lane] == LAST_TOKEN))));
             }
-            let parts = self.state.read::<true, true>(self.lookup, &[ESCAPE.at(0, 0); LANES], escaping);
-            for lane in set_bits(escaping) {
+            for lane in set_bits(if round > 0 { escaping } else { 0 }) {
                 let (token, mut part) = (parts[lane] >> MAX_RAW_BITS, parts[lane] & ((1 << MAX_RAW_BITS) - 1));
                 if token < LAST_TOKEN {
                     part |= 1 << token;
                     escaping &= !(1 << lane);
                 }
-                values[lane] = values[lane].wrapping_add((part << done).wrapping_sub((done == 0).into()) << raw[lane]);
+                let rest = (part << ((round - 1) * MAX_RAW_BITS)).wrapping_sub((round == 1).into());
+                values[lane] = values[lane].wrapping_add(rest << raw[lane]);
             }
+            if escaping == 0 {
+                break;
+            }
+            contexts = lanes!(|lane| if escaping >> lane & 1 == 1 { ESCAPE.at(0, MAX_RAW_BITS) } else { IDLE });
         }
         values
     }

@@ -23,21 +23,24 @@ fn sides(row: &Row, width: usize) -> Row {
 #[inline(always)]
 pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
     let ([nz, ny, nx], encoding, inverse) = (job.room.cube.map(|n| n as usize), job.coder.encoding, 1.0 / step);
-    let (hinted, hinting) = (job.tile.follows > 0, job.pass.followed != 0);
-    let (k20, k21, k22, k23, k24, k25, k26, k27) = (knob(20, 0.42), knob(21, 0.3), knob(22, 0.2), knob(23, 0.2), knob(24, 0.08), knob(25, 0.08), knob(26, 0.25), knob(27, 0.0));
+    let (k20, k24, k25, k26) = (knob(20, 0.42), knob(24, 0.08), knob(25, 0.08), knob(26, 0.25));
+    let k28 = knob(28, 0.7);
 
     // From here the second extra plane holds the guess as it is believed, and the values what it leaves, in steps.
-    let mut extents = [0; LANES];
+    let (mut extents, mut believed) = ([0; LANES], (std::ptr::null(), [0.0; LANES]));
     for row in 0..if encoding || gains.is_some() { nz * ny } else { 0 } {
         let mut guess = [0.0; LANES];
         if let Some(Gains { gains, bands }) = gains {
             let gains = &gains.as_chunks::<BANDS>().0[usize::from(bands[0][row / ny]) * BANDS + usize::from(bands[1][row % ny])];
-            guess = lanes!(|x| job.extra[1][row][x] * gains[usize::from(bands[2][x]) % BANDS]);
+            if believed.0 != gains.as_ptr() {
+                believed = (gains.as_ptr(), lanes!(|x| gains[usize::from(bands[2][x]) % BANDS]));
+            }
+            guess = lanes!(|x| job.extra[1][row][x] * believed.1[x]);
             job.extra[1][row] = guess;
         }
         if encoding {
             job.values[row] = lanes!(|x| (job.values[row][x] - guess[x]) * inverse);
-            if job.values[row].iter().fold(false, |any, c| any | (c.abs() >= knob(28, 0.7))) {
+            if job.values[row].iter().fold(false, |any, c| any | (c.abs() >= k28)) {
                 extents[row / ny] = (row % ny + 1) as i32;
             }
         }
@@ -47,11 +50,11 @@ pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
     // The first row has no neighbours, so its size and length are sent.
     let first = &job.values[0];
     let size = level(0.25 * (first[1].abs() + first[2].abs()) + 0.25 * (first[3].abs() + first[4].abs()));
-    let length = 32 - ballot(&lanes!(|x| u32::from(first[x].abs() >= 1.0))).leading_zeros();
+    let length = 32 - ballot::<LANES>(&lanes!(|x| u32::from(first[x].abs() >= 1.0))).leading_zeros();
     let head = job.coder.numbers(&lanes!(|x| if x < 2 { EXTENT.at(1, 2) } else { IDLE }), &lanes!(|x| if x == 0 { size / 2 } else { length }));
     let (top, length) = ((2 * head[0].min(LEVELS) + 8) as f32, head[1].max(1) as f32);
 
-    // Smoothed sizes in this plane and the two before, with an empty row at each end.
+    // Sizes in this plane and the two before, with an empty row at each end.
     let mut history = vec![[[0.0; LANES]; LANES + 2]; 2];
     let mut extent = 0i32;
     for z in 0..nz {
@@ -60,37 +63,33 @@ pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
         let (mut above, mut older) = ([0.0; LANES], [0.0; LANES]);
         for y in 0..ny {
             let row = z * ny + y;
-            let (mut decoded, mut surprise, mut smoothed) = ([0.0; LANES], [0.0; LANES], [0.0; LANES]);
+            let (mut decoded, mut sizes) = ([0.0; LANES], [0.0; LANES]);
             if y < extent as usize {
                 let (direct, diagonal): (Row, Row) = (lanes!(|x| above[x] + last[y + 1][x]), lanes!(|x| last[y][x] + last[y + 2][x]));
                 let beside = sides(&lanes!(|x| direct[x].mul_add(1.5, diagonal[x])), nx);
                 let weight = 6 * u32::from(y > 0) + 2 * u32::from(y > 1) + 2 * u32::from(z > 1);
                 let norm = 1.0 / (weight as f32 + if z == 0 { 0.0 } else if y > 0 { 13.0 } else { 9.5 }).max(1.0);
                 let scale: Row = lanes!(|x| norm * direct[x].mul_add(3.0, (older[x] + now[y + 1][x]).mul_add(2.0, diagonal[x].mul_add(1.5, beside[x]))));
-                let expected: Row = if hinted { lanes!(|x| (k22 * (scale[x] + k23)).mul_add(job.extra[0][row][x], scale[x])) } else { scale };
-                let mut levels: Words = lanes!(|x| level(expected[x]));
+                let mut levels: Words = lanes!(|x| level(scale[x]));
                 if row == 0 {
                     let falling = |x: usize| ((28.0 - top).min(-8.0)).mul_add((x as f32 / length).sqrt(), top);
                     levels = lanes!(|x| truncate(clamp(if x == 0 { top + 8.0 } else { falling(x) }, 0.0, (LEVELS - 1) as f32)) as u32);
                 }
-                // Small coefficients crowd toward zero, so they round down more, and decode to less.
-                let crowding: Row = lanes!(|x| if row == 0 { 0.0 } else { k26 / (k26 + clamp(expected[x], 0.0, 1e6)) });
+                // Small coefficients crowd toward zero, so they decode to less than the middle of their bin.
+                let crowding: Row = lanes!(|x| if row == 0 { 0.0 } else { k26 / (k26 + clamp(scale[x], 0.0, 1e6)) });
                 let exact = &job.values[row];
-                let codes = lanes!(|x| zigzag(truncate(exact[x] + crowding[x].mul_add(-k27, k20).copysign(exact[x]))));
+                let codes = lanes!(|x| zigzag(truncate(exact[x] + k20.copysign(exact[x]))));
                 let codes = job.coder.numbers(&lanes!(|x| if x < nx { COEFFICIENT.at_level(levels[x]) } else { IDLE }), &codes);
                 let steps: Row = lanes!(|x| unzigzag(codes[x]) as f32);
                 decoded = lanes!(|x| if codes[x] == 0 { 0.0 } else { step * (steps[x].abs() + crowding[x].mul_add(-k25 * 3.0, k24)).copysign(steps[x]) });
-                smoothed = lanes!(|x| k21.mul_add(scale[x] - steps[x].abs(), steps[x].abs()));
-                surprise = lanes!(|x| clamp((steps[x].abs() - scale[x]) / (scale[x] + k23), -1.0, 8.0));
+                sizes = lanes!(|x| steps[x].abs());
                 if row == 0 {
-                    (smoothed, surprise) = (lanes!(|x| steps[x.max(1)].abs()), [0.0; LANES]);
+                    // The tile's mean says nothing of its neighbours.
+                    sizes[0] = sizes[1];
                 }
             }
             job.values[row] = if gains.is_some() { lanes!(|x| decoded[x] + job.extra[1][row][x]) } else { decoded };
-            if hinting {
-                job.extra[1][row] = surprise;
-            }
-            (older, above, now[y + 1]) = (above, smoothed, smoothed);
+            (older, above, now[y + 1]) = (above, sizes, sizes);
         }
     }
 }
@@ -106,7 +105,7 @@ pub fn fix<T: Element>(job: &mut Job) {
     for row in 0..if job.coder.encoding { tile.rows() } else { 0 } {
         let (exact, classes) = (places(mapping, &Run::<T>::new(&job.pass.cells, tile, row).read(), false), job.classes_in(row));
         let misses: Row = lanes!(|x| exact[x] - job.values[row][x]);
-        let missed = ballot(&lanes!(|x| u32::from((misses[x].abs() > mapping.reach) & (classes[x] < class::ZERO))));
+        let missed = ballot::<LANES>(&lanes!(|x| u32::from((misses[x].abs() > mapping.reach) & (classes[x] < class::ZERO))));
         for x in set_bits(missed & u32::MAX >> (32 - width)) {
             let extra = truncate((misses[x].abs() / span + (PULL - 0.5)).min(1e8)) as u32;
             fixes.push((row as u32 * width + x as u32, 2 * extra + u32::from(misses[x] < 0.0)));

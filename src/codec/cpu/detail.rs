@@ -9,7 +9,7 @@ use crate::codec::backend::SQUARE_UNITS;
 use crate::codec::contexts::{DETAIL_KIND, DETAIL_OFFSET, DETAIL_ROW, IDLE};
 use crate::codec::exact::{clamp, exponent};
 use crate::codec::grid::{LANES, MAX_ROWS};
-use crate::codec::mapping::{Mapping, class};
+use crate::codec::mapping::{Mapping, class, test};
 
 const KEEP: u32 = 0;
 /// The plane's value plus a number of units.
@@ -34,8 +34,14 @@ const PLAIN: Detailed = Detailed { kinds: [KEEP; LANES], bits: [0; LANES] };
 #[inline(always)]
 fn rejected<T: Element>(job: &Job, row: usize, decoded: &[T; LANES], originals: &[T; LANES]) -> u32 {
     let (mapping, classes) = (&job.pass.mapping, job.classes_in(row));
-    let mut bad: Words = lanes!(|x| u32::from(!mapping.accepts(decoded[x], originals[x])));
-    if classes != [class::ORDINARY; LANES] {
+    let (near, far, fill) = (widen(decoded), widen(originals), mapping.fill);
+    let mut bad: Words = match mapping.test {
+        // Most rows pass by a margin, which takes fewer comparisons.
+        test::ABSOLUTE if (0..LANES).fold(true, |all, x| all & ((near[x] - far[x]).abs() < mapping.bound) & (near[x] != fill)) => [0; LANES],
+        test::SAME_BITS => lanes!(|x| u32::from(decoded[x].bits() != originals[x].bits())),
+        _ => lanes!(|x| u32::from(!mapping.accepts(decoded[x], originals[x]))),
+    };
+    if job.has_other_classes() {
         bad = lanes!(|x| if classes[x] >= class::SPECIAL { u32::from(decoded[x].bits() != originals[x].bits()) } else { bad[x] });
     }
     ballot(&bad) & u32::MAX >> (32 - job.tile.size[2])
@@ -160,7 +166,7 @@ fn code_row<T: Element>(job: &mut Job, row: usize, near: [Option<(&Detailed, usi
         let code = (u64::from(high[x]) << (raw[x] & 63) | low[x]).wrapping_add(1);
         offset_value(mapping, decoded[x], ((code >> 1) as i64 ^ -((code & 1) as i64)) as f64, units[x])
     });
-    for x in set_bits(ballot(&lanes!(|x| kinds[x] ^ OFFSET))) {
+    for x in set_bits(ballot::<LANES>(&lanes!(|x| kinds[x] ^ OFFSET))) {
         values[x] = match kinds[x] {
             AS_ABOVE if above.kinds[x] != KEEP => T::with_bits(above.bits[x]),
             AS_BEHIND if behind.kinds[x] != KEEP => T::with_bits(behind.bits[x]),

@@ -1,6 +1,6 @@
 //! The kernels that read across the tiles of a block: the divergence, and the filter that removes it.
 
-use super::lanes::{Floats, Row, add_scaled, lanes};
+use super::lanes::{Floats, Plane, Row, add_scaled, lanes};
 use crate::codec::backend::{Room, Tile};
 use crate::codec::grid::{LANES, per_axis};
 use crate::codec::model::transform::{DIFFERENCES, Divergence, PROJECTION_REACH, Tap};
@@ -15,35 +15,34 @@ pub struct Place<'a> {
 }
 
 impl Place<'_> {
-    /// The row at (z, y) of this tile, `across` tiles further along x. It may lie in another tile, or outside the block.
+    /// The rows from (z, y) of this tile to the end of their plane, `across` tiles further along x.
+    /// They may lie in another tile; outside the block there are none.
     #[inline(always)]
-    fn row<'p>(&self, plane: &'p [Row], z: i32, y: i32, across: i32) -> Option<&'p Row> {
+    fn rows<'p>(&self, plane: &'p [Row], z: i32, y: i32, across: i32) -> &'p [Row] {
         let (Room { tile: whole, rows, .. }, Tile { offset, block_size, .. }) = (self.room, self.tile);
         let at = per_axis(|a| offset[a].wrapping_add_signed([z, y, across * whole[2] as i32][a]));
         if (0..3).any(|a| at[a] >= block_size[a]) {
-            return None;
+            return &[];
         }
         let (tile, tiles) = (per_axis(|a| at[a] / whole[a]), per_axis(|a| block_size[a].div_ceil(whole[a])));
         let height = whole[1].min(block_size[1] - tile[1] * whole[1]);
         let index = self.tile.block_start + (tile[0] * tiles[1] + tile[1]) * tiles[2] + tile[2];
-        Some(&plane[index as usize * *rows as usize + (at[0] % whole[0] * height + at[1] % whole[1]) as usize])
+        &plane[index as usize * *rows as usize + (at[0] % whole[0] * height) as usize..][(at[1] % whole[1]) as usize..height as usize]
     }
 
-    /// A row with the cells on either side of it, and zeros outside the block.
+    /// Rows of one tile from (z, y), with the cells on either side of them, and zeros outside the block.
     #[inline(always)]
-    fn wide_row(&self, plane: &[Row], z: i32, y: i32) -> [f32; PITCH] {
-        let (mut wide, width, whole) = ([0.0; PITCH], self.tile.size[2] as usize, self.room.tile[2] as usize);
-        let Some(row) = self.row(plane, z, y, 0) else { return wide };
-        wide[REACH..][..LANES].copy_from_slice(&lanes!(|x| if x < width { row[x] } else { 0.0 }) as &Row);
-        // Tiles that have a neighbour along x are over half as wide as a row.
-        if let Some(left) = self.row(plane, z, y, -1) {
-            wide[..REACH].copy_from_slice(&left[whole - REACH..whole]);
+    fn wide_rows(&self, plane: &[Row], z: i32, y: i32, wide: &mut [[f32; PITCH]]) {
+        let (width, whole, zero) = (self.tile.size[2] as usize, self.room.tile[2] as usize, &[0.0; LANES]);
+        let [left, middle, right] = [-1, 0, 1].map(|across| self.rows(plane, z, y, across));
+        let beyond = (self.tile.block_size[2] - self.tile.offset[2]) as usize - width;
+        for (index, wide) in wide.iter_mut().enumerate() {
+            let (left, middle, right) = (left.get(index).unwrap_or(zero), middle.get(index).unwrap_or(zero), right.get(index).unwrap_or(zero));
+            // Tiles that have a neighbour along x are over half as wide as a row.
+            wide[..REACH].copy_from_slice(&left[whole.max(REACH) - REACH..][..REACH]);
+            wide[REACH..][..LANES].copy_from_slice(middle);
+            wide[REACH + width..][..REACH].copy_from_slice(&lanes!(|x| if x < beyond { right[x] } else { 0.0 }) as &[f32; REACH]);
         }
-        if let Some(right) = self.row(plane, z, y, 1) {
-            let cells = (self.tile.block_size[2] - self.tile.offset[2]) as usize - whole;
-            wide[REACH + whole..][..REACH].copy_from_slice(&lanes!(|x| if x < cells { right[x] } else { 0.0 }) as &[f32; REACH]);
-        }
-        wide
     }
 
     /// The weights of a derivative at a position in the tile, for offsets from `-REACH` to `REACH`.
@@ -66,39 +65,52 @@ impl Place<'_> {
     }
 
     #[inline(always)]
-    pub fn divergence(&self, planes: &[Floats], divergence: &Divergence, sums: &mut [Row]) {
+    pub fn divergence(&self, planes: &[Plane], divergence: &Divergence, sums: &mut [Row]) {
         let [depth, height, width] = self.tile.extents();
         sums.fill([0.0; LANES]);
         for term in 0..divergence.terms as usize {
-            let (plane, axis) = (planes[divergence.planes[term] as usize].rows::<LANES>(), divergence.axes[term] as usize);
+            let (plane, axis) = (planes[divergence.planes[term] as usize].rows(), divergence.axes[term] as usize);
             let stencils: [_; LANES] = lanes!(|position| self.stencil(axis, position));
             let factor = divergence.factors[term];
             if axis == 2 {
                 let weights: [Row; 2 * REACH + 1] = lanes!(|tap| lanes!(|x| if x < width { stencils[x][tap] } else { 0.0 }));
-                for (row, sum) in sums.iter_mut().enumerate().take(depth * height) {
-                    let (wide, mut slope) = (self.wide_row(plane, (row / height) as i32, (row % height) as i32), [0.0f32; LANES]);
-                    for (tap, weights) in weights.iter().enumerate() {
-                        slope = lanes!(|x| weights[x].mul_add(wide[x + tap], slope[x]));
+                let mut wide = [[0.0; PITCH]; LANES];
+                for (z, sums) in sums.chunks_mut(height).enumerate().take(depth) {
+                    self.wide_rows(plane, z as i32, 0, &mut wide[..height]);
+                    for (wide, sum) in wide.iter().zip(sums) {
+                        let mut slope = [0.0f32; LANES];
+                        for (tap, weights) in weights.iter().enumerate() {
+                            slope = lanes!(|x| weights[x].mul_add(wide[x + tap], slope[x]));
+                        }
+                        add_scaled(sum, factor, &slope);
                     }
-                    add_scaled(sum, factor, &slope);
                 }
                 continue;
             }
-            let (length, lines) = if axis == 0 { (depth, height) } else { (height, depth) };
-            for line in 0..lines {
-                let cell = |position: i32| if axis == 0 { (position, line as i32) } else { (line as i32, position) };
+            for z in 0..depth {
+                // Along z each tap has a plane of its own; along y the taps slide over one run of rows.
                 let mut rows = [&[0.0; LANES]; PITCH];
-                for (index, row) in rows.iter_mut().enumerate().take(length + 2 * REACH) {
-                    let (z, y) = cell(index as i32 - REACH as i32);
-                    *row = self.row(plane, z, y, 0).unwrap_or(row);
+                let planes: [&[Row]; 2 * REACH + 1] = std::array::from_fn(|tap| if axis == 0 { self.rows(plane, (z + tap) as i32 - REACH as i32, 0, 0) } else { &[] });
+                for (first, count) in [(0, REACH), (REACH, height), (REACH + height, REACH)].into_iter().filter(|_| axis == 1) {
+                    let run = self.rows(plane, z as i32, first as i32 - REACH as i32, 0);
+                    rows[first..][..count].iter_mut().zip(run).for_each(|(slot, row)| *slot = row);
                 }
-                for position in 0..length {
-                    let (mut slope, (z, y)) = ([0.0; LANES], cell(position as i32));
-                    for (&weight, row) in stencils[position].iter().zip(&rows[position..]) {
-                        add_scaled(&mut slope, weight, row);
+                for (y, sum) in sums[z * height..][..height].iter_mut().enumerate() {
+                    let mut slope = [0.0; LANES];
+                    for (tap, &weight) in stencils[if axis == 0 { z } else { y }].iter().enumerate() {
+                        add_scaled(&mut slope, weight, planes[tap].get(y).unwrap_or(rows[y + tap]));
                     }
-                    add_scaled(&mut sums[z as usize * height + y as usize], factor, &slope);
+                    add_scaled(sum, factor, &slope);
                 }
+            }
+        }
+        // Near the faces of a block the stencils are too crude to tell error from flow.
+        if divergence.margin > 0 {
+            let Tile { offset, block_size, .. } = self.tile;
+            let inside = |axis: usize, i: usize| (divergence.margin..block_size[axis].saturating_sub(divergence.margin)).contains(&(offset[axis] + i as u32));
+            let across: Row = lanes!(|x| f32::from(u8::from(inside(2, x))));
+            for (row, sum) in sums.iter_mut().enumerate().take(depth * height) {
+                *sum = if inside(0, row / height) && inside(1, row % height) { lanes!(|x| sum[x] * across[x]) } else { [0.0; LANES] };
             }
         }
     }
@@ -111,8 +123,8 @@ impl Place<'_> {
         let mut window = Floats::new(SIDE * (LANES + SIDE) * PITCH);
         let start = |z: i32, y: i32| z.rem_euclid(SIDE as i32) as usize * (LANES + SIDE) + (y + PROJECTION_REACH) as usize;
         for z in -2 * PROJECTION_REACH..depth as i32 {
-            for y in -PROJECTION_REACH..height as i32 + PROJECTION_REACH {
-                window.rows_mut::<PITCH>()[start(z + PROJECTION_REACH, y)] = self.wide_row(divergence, z + PROJECTION_REACH, y);
+            for (y, count) in [(-PROJECTION_REACH, SIDE / 2), (0, height), (height as i32, SIDE / 2)] {
+                self.wide_rows(divergence, z + PROJECTION_REACH, y, &mut window.rows_mut()[start(z + PROJECTION_REACH, y)..][..count]);
             }
             if z < 0 {
                 continue;

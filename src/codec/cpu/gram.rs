@@ -9,10 +9,15 @@ const COLUMNS: usize = 8;
 const STRETCH: usize = 32;
 
 #[inline(always)]
-fn weight(gram: &Gram, sample: &[f32]) -> f32 {
-    let residual = gram.filter.iter().zip(sample).fold(0.0, |sum, (weight, &value)| weight.mul_add(value, sum));
-    let size = sample.iter().fold(0.0, |sum, value| sum + value.abs());
-    let weight = 1.0 / (gram.spread.mul_add(size / sample.len() as f32, residual.abs()) + gram.floor);
+fn weight(gram: &Gram, filter: &[[f32; COLUMNS]], sample: &[f32]) -> f32 {
+    // Each sum is taken as eight interleaved ones, so that it need not wait on itself.
+    let (mut residuals, mut sizes) = ([0.0f32; COLUMNS], [0.0f32; COLUMNS]);
+    for (weights, values) in filter.iter().zip(sample.as_chunks::<COLUMNS>().0) {
+        residuals = lanes!(|i| weights[i].mul_add(values[i], residuals[i]));
+        sizes = lanes!(|i| sizes[i] + values[i].abs());
+    }
+    let (residual, size) = (residuals.iter().fold(0.0, |sum: f32, part| sum + part), sizes.iter().fold(0.0, |sum, part| sum + part));
+    let weight = 1.0 / (gram.spread.mul_add(size / gram.columns as f32, residual.abs()) + gram.floor);
     if weight > 0.0 { weight } else { 0.0 }
 }
 
@@ -22,12 +27,15 @@ pub fn part(gram: &Gram, samples: &[f32], pitch: usize) -> Vec<f64> {
     let padded = gram.columns.next_multiple_of(COLUMNS);
     let mut sums = vec![0.0; padded * padded];
     let (mut plain, mut weighted) = (vec![0.0; STRETCH * padded], vec![0.0; STRETCH * padded]);
+    let (mut filter, mut copy) = (gram.filter.to_vec(), vec![0.0; padded]);
+    filter.resize(padded, 0.0);
     for stretch in samples.chunks(STRETCH * pitch) {
         let mut count = 0;
         for sample in stretch.chunks(pitch).map(|sample| &sample[gram.first..][..gram.columns]) {
-            let weight = f64::from(weight(gram, sample));
+            copy[..gram.columns].copy_from_slice(sample);
+            let weight = f64::from(weight(gram, filter.as_chunks().0, &copy));
             if weight > 0.0 {
-                for ((plain, weighted), &value) in plain[count * padded..].iter_mut().zip(&mut weighted[count * padded..]).zip(sample) {
+                for ((plain, weighted), &value) in plain[count * padded..].iter_mut().zip(&mut weighted[count * padded..]).zip(&copy) {
                     (*plain, *weighted) = (f64::from(value), weight * f64::from(value));
                 }
                 count += 1;
@@ -50,7 +58,12 @@ pub fn part(gram: &Gram, samples: &[f32], pitch: usize) -> Vec<f64> {
 }
 
 /// Adds up the parts of one matrix, in order.
-pub fn total(columns: usize, parts: &[Vec<f64>]) -> impl Iterator<Item = f64> {
-    let padded = columns.next_multiple_of(COLUMNS);
-    (0..columns * columns).map(move |at| parts.iter().fold(0.0, |sum, part| sum + part[at / columns * padded + at % columns]))
+pub fn total(columns: usize, parts: &[Vec<f64>]) -> Vec<f64> {
+    let mut total = vec![0.0; columns * columns];
+    for part in parts {
+        for (sums, row) in total.chunks_mut(columns).zip(part.chunks(columns.next_multiple_of(COLUMNS))) {
+            sums.iter_mut().zip(row).for_each(|(sum, entry)| *sum += entry);
+        }
+    }
+    total
 }

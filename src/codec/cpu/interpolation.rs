@@ -3,12 +3,11 @@
 use std::ops::Range;
 
 use super::Job;
-use super::lanes::{Row, Words, add_scaled, ballot, lanes, truncate};
-use crate::codec::backend::{Room, Tile, mode};
+use super::lanes::{Row, Words, add_scaled, ballot, lanes, prefetch, truncate};
+use crate::codec::backend::{Pass, Room, Tile, mode};
 use crate::codec::contexts::{IDLE, STAGE_MISS, STAGE_ROW, level};
 use crate::codec::exact::{clamp, unzigzag, zigzag};
 use crate::codec::grid::{LANES, per_axis};
-use crate::codec::knob;
 use crate::codec::mapping::PLANE_LIMIT;
 use crate::codec::model::interpolation::*;
 
@@ -41,14 +40,6 @@ struct Line {
     row: usize,
     real: usize,
     first: *mut f32,
-}
-
-/// What is known of two lines' cells before they are coded.
-struct Forecast {
-    base: Row,
-    prediction: Row,
-    earlier: [Row; 2],
-    clues: [Row; CLUES],
 }
 
 impl<'a> Part<'a> {
@@ -90,6 +81,23 @@ impl<'a> Part<'a> {
         }
     }
 
+    /// Distances from a line to the rows that the line in the next plane will be the first to touch.
+    /// A block's lattices are far larger than the cache, and the hardware cannot follow so many short runs.
+    fn ahead(&self) -> Vec<isize> {
+        let (stage, mut furthest) = (self.stage, [[None; 8]; 2]);
+        if stage.level > 0 || stage.halo[0] == 0 {
+            return Vec::new();
+        }
+        for (furthest, taps) in furthest.iter_mut().zip([stage.taps as usize, RINGS[2]]) {
+            for &offset in [0].iter().chain(&stage.offsets[..taps]) {
+                let lattice = &mut furthest[(stage.first.wrapping_add_signed(offset) / (stage.sizes / 8)) as usize];
+                *lattice = Some(offset).max(*lattice);
+            }
+        }
+        let each = |(part, furthest): (u32, [Option<i32>; 8])| furthest.into_iter().flatten().map(move |offset| (offset + (part + stage.pitch[0]) as i32) as isize);
+        [0, stage.sizes].into_iter().zip(furthest).flat_map(each).collect()
+    }
+
     /// A line's cells in a plane.
     #[inline(always)]
     fn pick(&self, plane: &[Row], line: &Line) -> [f32; HALF] {
@@ -109,14 +117,20 @@ impl<'a> Part<'a> {
     #[inline(always)]
     fn place(&self, plane: &mut [Row], line: &Line, values: &[f32; HALF]) {
         let (row, first) = (&mut plane[line.row], self.position(2, self.cells[2].start));
-        for (i, &value) in values.iter().enumerate().take(line.real) {
-            row[(first + (i << (self.stage.level + 1))) % LANES] = value;
+        match (self.stage.level, first, line.real) {
+            (0, 0, HALF) => *row = lanes!(|x| if x % 2 == 0 { values[x / 2] } else { row[x] }),
+            (0, 1, HALF) => *row = lanes!(|x| if x % 2 == 1 { values[x / 2] } else { row[x] }),
+            (level, ..) => (0..line.real.min(HALF)).for_each(|i| row[(first + (i << (level + 1))) % LANES] = values[i]),
         }
     }
 
     /// Writes a line to the lattice, `distance` floats on, and to the halo if it is at an edge.
     #[inline(always)]
     fn publish(&self, line: &Line, distance: u32, values: &[f32; HALF]) {
+        if self.cells[2].len() == HALF && self.cells[2].start > 0 && self.cells[2].end < self.extents[2] && (1..self.extents[0] - 1).contains(&line.z) && (1..self.extents[1] - 1).contains(&line.y) {
+            // SAFETY: these cells are this tile's alone.
+            return unsafe { line.first.add(distance as usize).cast::<[f32; HALF]>().write(*values) };
+        }
         let reach = |axis: usize, cells: Range<usize>| {
             let halo = self.stage.halo[axis] as isize;
             (if cells.start == 0 { -halo } else { 0 }, if cells.end == self.extents[axis] { halo } else { 0 })
@@ -148,27 +162,17 @@ impl<'a> Part<'a> {
     }
 
     #[inline(always)]
-    fn forecast(&self, lines: &[Line; 2], extra: [&[Row]; 2]) -> Forecast {
+    fn base(&self, lines: &[Line; 2]) -> Row {
+        let (before, after) = (self.tap(lines, self.stage.offsets[0]), self.tap(lines, self.stage.offsets[1]));
+        lanes!(|x| 0.5 * (before[x] + after[x]))
+    }
+
+    /// Predicts two lines' cells, and hands over each clue but the last, in order.
+    #[inline(always)]
+    fn forecast(&self, lines: &[Line; 2], extra: [&[Row]; 2], mut clue: impl FnMut(usize, &Row)) -> Row {
         let (stage, zero) = (self.stage, [0.0; LANES]);
-        let mut forecast = Forecast { base: zero, prediction: zero, earlier: [zero; 2], clues: [zero; CLUES] };
-        forecast.clues[CLUES - 1] = [1.0; LANES];
         if stage.taps == 0 {
-            return forecast;
-        }
-        let (before, after) = (self.tap(lines, stage.offsets[0]), self.tap(lines, stage.offsets[1]));
-        let base: Row = lanes!(|x| 0.5 * (before[x] + after[x]));
-        let (mut lift, mut spread) = (zero, zero);
-        for ((earlier, plane), &weight) in forecast.earlier.iter_mut().zip(extra).zip(&stage.weights).take(self.tile.follows as usize) {
-            *earlier = self.pick_both(plane, lines);
-            add_scaled(&mut lift, weight, earlier);
-        }
-        for (&offset, &weight) in stage.offsets.iter().zip(&stage.weights[2..]).take(stage.taps as usize) {
-            let value = self.tap(lines, offset);
-            add_scaled(&mut lift, weight, &lanes!(|x| value[x] - base[x]));
-        }
-        for &offset in &stage.offsets[..RINGS[1]] {
-            let value = self.tap(lines, offset);
-            spread = lanes!(|x| spread[x] + (value[x] - base[x]).abs());
+            return zero;
         }
         for ring in 0..RINGS.len() {
             let mut sum = zero;
@@ -176,31 +180,34 @@ impl<'a> Part<'a> {
                 let size = self.tap(lines, offset + stage.sizes as i32);
                 sum = lanes!(|x| sum[x] + size[x]);
             }
-            forecast.clues[ring] = sum;
+            clue(ring, &sum);
         }
-        forecast.clues[3] = spread;
-        forecast.clues[4] = lanes!(|x| lift[x].abs());
-        forecast.clues[5] = lanes!(|x| forecast.earlier[0][x].abs());
-        Forecast { base, prediction: lanes!(|x| clamp(base[x] + lift[x], -PLANE_LIMIT, PLANE_LIMIT)), ..forecast }
+        let (base, mut lift, mut spread) = (self.base(lines), zero, zero);
+        for tap in 0..RINGS[1] {
+            let value = self.tap(lines, stage.offsets[tap]);
+            add_scaled(&mut lift, stage.weights[2 + tap], &lanes!(|x| value[x] - base[x]));
+            spread = lanes!(|x| spread[x] + (value[x] - base[x]).abs());
+        }
+        clue(3, &spread);
+        for tap in RINGS[1]..MAX_TAPS.min(stage.taps as usize) {
+            let value = self.tap(lines, stage.offsets[tap]);
+            add_scaled(&mut lift, stage.weights[2 + tap], &lanes!(|x| value[x] - base[x]));
+        }
+        for back in 0..2.min(self.tile.follows as usize) {
+            let earlier = self.pick_both(extra[back], lines);
+            add_scaled(&mut lift, stage.weights[back], &earlier);
+            if back == 0 {
+                clue(4, &lanes!(|x| earlier[x].abs()));
+            }
+        }
+        clue(5, &lanes!(|x| lift[x].abs()));
+        lanes!(|x| clamp(base[x] + lift[x], -PLANE_LIMIT, PLANE_LIMIT))
     }
 }
 
 #[inline(always)]
 fn is_real(lines: &[Line; 2], lane: usize) -> bool {
     lane % HALF < if lane < HALF { lines[0].real } else { lines[1].real }
-}
-
-/// The whole number of steps that brings a miss within `reach`, or none if none is needed.
-#[inline(always)]
-fn quantise(miss: f32, inverse: f32, rounding: f32) -> i32 {
-    truncate(miss.mul_add(inverse, rounding.copysign(miss)))
-}
-
-#[inline(always)]
-fn rounding(stage: &Stage) -> f32 {
-    (1.0 - 0.5 / stage.step).max(knob(11, 0.4))
-        .min(0.5)
-        .max(1.0 - 0.5 / stage.step)
 }
 
 #[inline(always)]
@@ -215,19 +222,28 @@ pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
         }
         return;
     }
-    let step = 2.0 * job.pass.mapping.reach * stage.step;
-    let (inverse, rounding) = (1.0 / step, rounding(stage));
+    let step = stage.quantum(job.pass.mapping.reach);
+    let (inverse, ahead) = (1.0 / step, part.ahead());
+    let keeps_misses = stage.level > 0 || job.pass.followed != 0;
     let reads = job.coder.encoding || job.tile.coding.mixed != 0;
     let (mut predictions, mut contexts, mut codes) = ([[0.0; LANES]; LANES], [[IDLE; LANES]; LANES], [[0; LANES]; LANES]);
+    let mut known_lines = [[Line { z: 0, y: 0, row: 0, real: 0, first: part.lattice }; 2]; LANES];
     for first in (0..rows).step_by(LANES) {
         let (count, mut row_contexts, mut busy) = (LANES.min(rows - first), [IDLE; LANES], [0; LANES]);
         for row in 0..count {
             let lines = [part.line(2 * (first + row)), part.line(2 * (first + row) + 1)];
-            let forecast = part.forecast(&lines, [job.extra[0], job.extra[1]]);
-            let mut scale = [0.0; LANES];
-            for (&weight, clue) in stage.clues.iter().zip(&forecast.clues) {
-                add_scaled(&mut scale, weight, clue);
+            for line in &lines {
+                for &distance in &ahead {
+                    (0..2).for_each(|half| prefetch(line.first.wrapping_offset(distance + 16 * half)));
+                }
+                for plane in [&*job.values, job.extra[1], job.extra[0]].into_iter().take(if job.tile.follows > 0 { 3 } else { 1 + usize::from(keeps_misses) }) {
+                    let row = plane.as_ptr().wrapping_add(line.row + 2 * job.tile.size[1] as usize).cast::<[f32; HALF]>();
+                    (0..2).for_each(|half| prefetch(row.wrapping_add(half)));
+                }
             }
+            known_lines[row] = lines;
+            let mut scale = [stage.clues[CLUES - 1]; LANES];
+            let prediction = part.forecast(&lines, [job.extra[0], job.extra[1]], #[inline(always)] |clue, row| add_scaled(&mut scale, stage.clues[clue], row));
             let source = if reads { part.pick_both(job.values, &lines) } else { [0.0; LANES] };
             let live: Words = lanes!(|x| u32::from(is_real(&lines, x) & !source[x].is_nan()));
             contexts[row] = lanes!(|x| if live[x] != 0 { STAGE_MISS.at_level(level(scale[x])) } else { IDLE });
@@ -235,9 +251,9 @@ pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
             if ballot(&live) != 0 {
                 row_contexts[row] = STAGE_ROW.at((level(total as f32 / 4096.0) / 2).min(STAGE_ROW.count - 1), 0);
             }
-            predictions[row] = forecast.prediction;
+            predictions[row] = prediction;
             if job.coder.encoding {
-                codes[row] = lanes!(|x| live[x] * zigzag(quantise(source[x] - forecast.prediction[x], inverse, rounding)));
+                codes[row] = lanes!(|x| live[x] * zigzag(truncate(((source[x] - prediction[x]) * inverse).round_ties_even())));
                 busy[row] = u32::from(ballot(&codes[row]) != 0);
             }
         }
@@ -249,9 +265,11 @@ pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
             let values: Row = lanes!(|x| predictions[row][x] + misses[x]);
             let (values, misses) = (values.as_chunks::<HALF>().0, misses.as_chunks::<HALF>().0);
             for half in (0..2).filter(|half| 2 * (first + row) + half < part.lines()) {
-                let line = part.line(2 * (first + row) + half);
+                let line = known_lines[row][half];
                 part.place(job.values, &line, &values[half]);
-                part.place(job.extra[1], &line, &misses[half]);
+                if keeps_misses {
+                    part.place(job.extra[1], &line, &misses[half]);
+                }
                 part.publish(&line, 0, &values[half]);
                 part.publish(&line, stage.sizes, &lanes!(|i| misses[half][i].abs()));
             }
@@ -261,26 +279,27 @@ pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
 
 /// Fills one probe's samples, from every fourth lane of a row, before the stage is coded.
 #[inline(always)]
-pub fn sample(room: &Room, tile: &Tile, stage: &Stage, reach: f32, planes: [&[Row]; 3], shared: Shared, number: u32, samples: &mut [f32]) {
+pub fn sample(room: &Room, tile: &Tile, pass: &Pass, stage: &Stage, planes: [&[Row]; 3], shared: Shared, number: u32, samples: &mut [f32]) {
     let part = Part::new(room, tile, stage, shared);
-    samples.fill(f32::NAN);
-    let Some(row) = (number as usize / 4).checked_rem(part.lines().div_ceil(2)) else { return };
-    let lines = [part.line(2 * row), part.line(2 * row + 1)];
-    let (forecast, source) = (part.forecast(&lines, [planes[1], planes[2]]), part.pick_both(planes[0], &lines));
-    let lanes = (number as usize % 4..LANES).step_by(4);
-    let samples = samples.as_chunks_mut::<SAMPLE_COLUMNS>().0;
-    for (tap, &offset) in stage.offsets.iter().enumerate() {
-        let value = part.tap(&lines, offset);
-        samples.iter_mut().zip(lanes.clone()).for_each(|(sample, x)| sample[2 + tap] = value[x] - forecast.base[x]);
-    }
-    for (sample, x) in samples.iter_mut().zip(lanes) {
-        sample[..2].copy_from_slice(&forecast.earlier.map(|earlier| earlier[x]));
-        sample[INPUTS] = source[x] - forecast.base[x];
-        sample[INPUTS + 1..][..CLUES].iter_mut().zip(&forecast.clues).for_each(|(slot, clue)| *slot = clue[x]);
-        let steps = quantise(source[x] - forecast.prediction[x], 1.0 / (2.0 * reach * stage.step), rounding(stage));
-        sample[SAMPLE_COLUMNS - 1] = steps.abs() as f32;
+    let Some(row) = (number as usize / 4).checked_rem(part.lines().div_ceil(2)) else { return samples.fill(f32::NAN) };
+    let (lines, mut clues) = ([part.line(2 * row), part.line(2 * row + 1)], [[0.0; LANES]; CLUES]);
+    clues[CLUES - 1] = [1.0; LANES];
+    let prediction = part.forecast(&lines, [planes[1], planes[2]], |clue, row| clues[clue] = *row);
+    let (base, source, inverse) = (part.base(&lines), part.pick_both(planes[0], &lines), 1.0 / stage.quantum(pass.mapping.reach));
+    let earlier = [1, 2].map(|back| if back <= tile.follows { part.pick_both(planes[back as usize], &lines) } else { [0.0; LANES] });
+    for (sample, x) in samples.as_chunks_mut::<SAMPLE_COLUMNS>().0.iter_mut().zip((number as usize % 4..).step_by(4)) {
         if !is_real(&lines, x) || source[x].is_nan() {
             sample.fill(f32::NAN);
+            continue;
         }
+        let cell = lines[x / HALF].first.wrapping_add(x % HALF);
+        sample[..2].copy_from_slice(&[earlier[0][x], earlier[1][x]]);
+        for (slot, &offset) in sample[2..].iter_mut().zip(&stage.offsets) {
+            // SAFETY: as in `tap`.
+            *slot = unsafe { cell.offset(offset as isize).read() } - base[x];
+        }
+        sample[INPUTS] = source[x] - base[x];
+        sample[INPUTS + 1..].iter_mut().zip(&clues).for_each(|(slot, clue)| *slot = clue[x]);
+        sample[SAMPLE_COLUMNS - 1] = ((source[x] - prediction[x]) * inverse).round_ties_even().abs();
     }
 }

@@ -1,8 +1,7 @@
 //! Rows of lanes, in a form that the compiler turns into SIMD instructions.
 
-use crate::Result;
+use crate::{Error, ErrorKind, Result};
 use crate::codec::grid::LANES;
-use crate::device::zeroed;
 
 pub type Row = [f32; LANES];
 pub type Words = [u32; LANES];
@@ -39,7 +38,7 @@ pub fn add_scaled<const N: usize>(sums: &mut [f32; N], weight: f32, row: &[f32; 
 
 /// A bit for each lane where the word is not zero.
 #[inline(always)]
-pub fn ballot(words: &Words) -> u32 {
+pub fn ballot<const N: usize>(words: &[u32; N]) -> u32 {
     let mut mask = 0;
     for (lane, &word) in words.iter().enumerate() {
         mask |= if word != 0 { 1 << lane } else { 0 };
@@ -64,36 +63,63 @@ pub fn truncate(value: f32) -> i32 {
     unsafe { crate::codec::exact::clamp(value, -1073741824.0, 1073741824.0).to_int_unchecked() }
 }
 
-/// Floats that start on a cache line.
-#[derive(Default)]
-pub struct Floats(Vec<f32>);
+/// Asks for the cache line at an address, which need not be valid.
+#[inline(always)]
+pub fn prefetch<T>(address: *const T) {
+    // SAFETY: a prefetch cannot fault.
+    unsafe {
+        #[cfg(target_arch = "x86_64")]
+        std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
+        #[cfg(target_arch = "aarch64")]
+        std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
+    }
+}
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct CacheLine([f32; 16]);
+
+/// A kernel's own floats, zero at first, that start on a cache line.
+pub struct Floats(Vec<CacheLine>);
 
 impl Floats {
-    const LINE: usize = 16;
-
     pub fn new(count: usize) -> Self {
-        Self(vec![0.0; count + Self::LINE])
+        Self(bytemuck::zeroed_vec(count.div_ceil(16)))
     }
 
+    #[inline(always)]
+    pub fn rows<const N: usize>(&self) -> &[[f32; N]] {
+        bytemuck::cast_slice(&self.0).as_chunks().0
+    }
+
+    #[inline(always)]
+    pub fn rows_mut<const N: usize>(&mut self) -> &mut [[f32; N]] {
+        bytemuck::cast_slice_mut(&mut self.0).as_chunks_mut().0
+    }
+}
+
+/// Scratch memory for a batch, in huge pages where the system has them.
+#[derive(Default)]
+pub struct Plane(Option<memmap2::MmapMut>);
+
+impl Plane {
     /// Makes room for `count` floats, which are zero only if the room is new.
     pub fn reserve(&mut self, count: usize) -> Result<()> {
-        if count > 0 && self.0.len() < count + Self::LINE {
-            self.0 = Vec::new();
-            self.0 = zeroed(count + Self::LINE)?;
+        if self.rows().len() * LANES < count {
+            self.0 = None;
+            let exhausted = |_| Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {} bytes of host memory", 4 * count));
+            let memory = self.0.insert(memmap2::MmapMut::map_anon(4 * count.next_multiple_of(LANES)).map_err(exhausted)?);
+            #[cfg(target_os = "linux")]
+            let _ = memory.advise(memmap2::Advice::HugePage);
         }
         Ok(())
     }
 
-    fn skip(&self) -> usize {
-        (self.0.as_ptr().addr().wrapping_neg() / 4 % Self::LINE).min(self.0.len())
+    pub fn rows(&self) -> &[Row] {
+        self.0.as_ref().map_or(&[], |memory| bytemuck::cast_slice(memory))
     }
 
-    pub fn rows<const N: usize>(&self) -> &[[f32; N]] {
-        self.0[self.skip()..].as_chunks().0
-    }
-
-    pub fn rows_mut<const N: usize>(&mut self) -> &mut [[f32; N]] {
-        let skip = self.skip();
-        self.0[skip..].as_chunks_mut().0
+    pub fn rows_mut(&mut self) -> &mut [Row] {
+        self.0.as_mut().map_or(&mut [], |memory| bytemuck::cast_slice_mut(memory))
     }
 }

@@ -15,10 +15,12 @@ mod lanes;
 mod predictor;
 mod transform;
 
+use std::collections::BTreeSet;
+
 use self::coder::{Coder, Lookup, State};
 use self::divergence::Place;
 use self::interpolation::Shared;
-use self::lanes::{Floats, Row};
+use self::lanes::{Plane, Row};
 use super::backend::*;
 use super::grid::LANES;
 use super::mapping::Survey;
@@ -44,10 +46,11 @@ pub struct CpuBackend {
     room: Room,
     tiles: Vec<Tile>,
     states: Vec<State>,
-    planes: [Floats; 5],
+    planes: [Plane; 5],
     classes: Vec<[u8; LANES]>,
-    lattices: Floats,
-    lookup: Lookup,
+    lattices: Plane,
+    lookup: Box<Lookup>,
+    queue: Vec<(Pass, Kernel)>,
     samples: Vec<f32>,
     sample_pitch: usize,
     packed: Vec<Vec<u16>>,
@@ -63,38 +66,89 @@ macro_rules! simd {
     };
 }
 
+/// Runs a kernel that needs no other tile's work since the last flush. Each arm is compiled apart.
+fn run_on_tile(job: &mut Job, kernel: &Kernel, plans: &[predictor::Plan], shared: Shared) {
+    let (cpu, coding) = (job.coder.cpu, job.tile.coding);
+    macro_rules! typed {
+        ($module:ident::$kernel:ident($($argument:expr),*)) => {
+            match job.pass.cells.double {
+                0 => simd!(cpu, $module::$kernel::<f32>(job, $($argument),*)),
+                _ => simd!(cpu, $module::$kernel::<f64>(job, $($argument),*)),
+            }
+        };
+    }
+    match (kernel, coding.mode) {
+        (Kernel::Load, _) => typed!(cells::load()),
+        (Kernel::Classes, _) if coding.mixed != 0 => typed!(classes::code()),
+        (Kernel::Predict(weights), mode::PREDICTOR) => simd!(cpu, predictor::code(job, weights, plans)),
+        (Kernel::Interpolate(stage), _) if job.tile.interpolated != 0 => simd!(cpu, interpolation::code(job, stage, shared)),
+        (Kernel::Analyse { guess, matrices }, mode::TRANSFORM) => simd!(cpu, transform::analyse(job, *guess, matrices)),
+        (Kernel::Coefficients { step, gains }, mode::TRANSFORM) => simd!(cpu, coefficients::code(job, *step, gains.as_deref())),
+        (Kernel::Synthesise(matrices), mode::TRANSFORM) => simd!(cpu, transform::synthesise(job, matrices)),
+        (Kernel::Fix, mode::TRANSFORM) => typed!(coefficients::fix()),
+        (Kernel::Store, _) => typed!(cells::store()),
+        (Kernel::Detail { measure }, _) => typed!(detail::code(*measure)),
+        (Kernel::Verbatim, _) => typed!(cells::verbatim()),
+        _ => {}
+    }
+}
+
 impl CpuBackend {
     pub fn new(cpu: Cpu) -> Self {
-        let (room, planes, lattices, lookup) = Default::default();
+        let (room, planes, lattices, queue) = Default::default();
         let (tiles, states, classes, samples, packed) = Default::default();
-        Self { cpu, room, tiles, states, planes, classes, lattices, lookup, samples, sample_pitch: 0, packed }
+        let lookup = bytemuck::zeroed_box();
+        Self { cpu, room, tiles, states, planes, classes, lattices, lookup, queue, samples, sample_pitch: 0, packed }
     }
 
-    /// Runs a kernel on each tile that it wants.
-    fn each(&mut self, pass: &Pass, wanted: impl Fn(&Tile) -> bool, kernel: impl Fn(&Cpu, &mut Job) + Sync) {
-        let (cpu, room, lookup, count) = (&self.cpu, &self.room, &self.lookup, self.room.tiles as usize);
-        let (first, rows) = (pass.member as usize * count, room.rows as usize);
-        let mut planes: Vec<_> = self.planes[..room.planes as usize].iter_mut().map(|p| p.rows_mut().chunks_mut(rows)).collect();
-        let mut classes = self.classes.chunks_mut(rows);
-        let jobs = self.tiles[first..][..count].iter().zip(&mut self.states[first..]).map(|(tile, state)| {
-            let mut own: [_; 5] = std::array::from_fn(|plane| planes.get_mut(plane).and_then(Iterator::next));
-            let mut take = |plane: u32| own[plane as usize].take().unwrap_or_default();
-            Job {
-                room,
-                pass,
-                tile,
-                coder: Coder { state, lookup, cpu, encoding: room.encoding != 0 },
-                values: take(pass.values[0]),
-                extra: pass.extra.map(&mut take),
-                references: [1, 2].map(|back| &*take(pass.values[back])),
-                classes: classes.next().unwrap_or_default(),
+    /// Runs all the queued kernels on one tile after another, so that a tile stays in cache. With `max_turns`,
+    /// its coders are packed too.
+    fn flush(&mut self, max_turns: Option<u32>) {
+        let queue = std::mem::take(&mut self.queue);
+        if queue.is_empty() && max_turns.is_none() {
+            return;
+        }
+        let plans = queue.iter().map(|(pass, kernel)| {
+            let Kernel::Predict(weights) = kernel else { return Vec::new() };
+            let predicted = self.tiles_of(pass).iter().filter(|tile| tile.coding.mode == mode::PREDICTOR);
+            self.cpu.map(predicted.map(Tile::extents).collect::<BTreeSet<_>>(), |size| predictor::Plan::new(weights, size))
+        });
+        let (plans, shared): (Vec<_>, _) = (plans.collect(), &self.shared());
+        let (cpu, room, lookup, tiles) = (&self.cpu, &self.room, &*self.lookup, &self.tiles);
+        let (count, rows) = (room.tiles as usize, room.rows as usize);
+        let mut planes = self.planes.each_mut().map(|plane| plane.rows_mut().chunks_exact_mut(rows));
+        let mut states: Vec<_> = self.states[..tiles.len()].chunks_mut(count).map(|member| member.iter_mut()).collect();
+        let mut classes = self.classes.chunks_exact_mut(rows);
+        let shares = (0..count).map(|index| {
+            let planes = planes.each_mut().map(|plane| plane.next().unwrap_or_default());
+            let states: Vec<_> = states.iter_mut().filter_map(Iterator::next).collect();
+            (index, planes, states, classes.next().unwrap_or_default())
+        });
+        cpu.map(shares, |(index, mut planes, mut states, classes)| {
+            for ((pass, kernel), plans) in queue.iter().zip(&plans) {
+                let (member, mut planes) = (pass.member as usize, planes.each_mut().map(|plane| &mut **plane));
+                let mut take = |plane: u32| std::mem::take(&mut planes[plane as usize]);
+                let mut job = Job {
+                    room,
+                    pass,
+                    tile: &tiles[member * count + index],
+                    coder: Coder { state: states[member], lookup, cpu, encoding: room.encoding != 0 },
+                    values: take(pass.values[0]),
+                    extra: pass.extra.map(&mut take),
+                    references: [1, 2].map(|back| &*take(pass.values[back])),
+                    classes,
+                };
+                run_on_tile(&mut job, kernel, plans, *shared);
+            }
+            for (state, max_turns) in states.into_iter().zip(max_turns.into_iter().cycle()) {
+                simd!(cpu, state.pack(lookup, max_turns));
             }
         });
-        cpu.map(jobs.filter(|job| wanted(job.tile)), |mut job| kernel(cpu, &mut job));
     }
 
     /// Runs a kernel that writes one plane of each tile, and may read the others of any tile.
-    fn across(&mut self, pass: &Pass, written: u32, kernel: impl Fn(&Cpu, Place, &[Floats], &mut [Row]) + Sync) {
+    fn across(&mut self, pass: &Pass, written: u32, kernel: impl Fn(&Cpu, Place, &[Plane], &mut [Row]) + Sync) {
+        self.flush(None);
         let mut plane = std::mem::take(&mut self.planes[written as usize]);
         let tiles = self.tiles_of(pass).iter().zip(plane.rows_mut().chunks_mut(self.room.rows as usize));
         let (cpu, room, planes) = (&self.cpu, &self.room, &self.planes);
@@ -112,7 +166,7 @@ impl CpuBackend {
     }
 
     fn shared(&mut self) -> Shared {
-        Shared(self.lattices.rows_mut::<1>().as_mut_ptr().cast())
+        Shared(self.lattices.rows_mut().as_mut_ptr().cast())
     }
 }
 
@@ -134,6 +188,7 @@ impl Backend for CpuBackend {
     }
 
     fn reserve(&mut self, room: &Room) -> Result<()> {
+        self.flush(None);
         let rows = room.tiles as usize * room.rows as usize;
         self.planes[..room.planes as usize].iter_mut().try_for_each(|plane| plane.reserve(rows * LANES))?;
         self.lattices.reserve(room.blocks as usize * room.lattices as usize)?;
@@ -146,10 +201,11 @@ impl Backend for CpuBackend {
     }
 
     fn open(&mut self, tiles: &[Tile]) -> Result<()> {
+        self.flush(None);
         tiles.clone_into(&mut self.tiles);
         self.states.resize_with(self.states.len().max(tiles.len()), State::default);
         for (tile, state) in tiles.iter().zip(&mut self.states) {
-            state.start_writing();
+            state.start_writing((self.room.encoding * self.room.records) as usize);
             if self.room.encoding == 0 {
                 // SAFETY: the address lies in a chunk that was admitted, and the caller still holds.
                 let bytes = unsafe { Span { address: tile.address as usize, bytes: tile.coding.bytes as usize }.on_host() };
@@ -160,57 +216,31 @@ impl Backend for CpuBackend {
     }
 
     fn run(&mut self, pass: &Pass, kernel: Kernel) -> Result<()> {
-        macro_rules! typed {
-            ($wanted:expr, $module:ident::$kernel:ident($($argument:expr),*)) => {
-                match pass.cells.double {
-                    0 => self.each(pass, $wanted, |cpu, job| simd!(cpu, $module::$kernel::<f32>(job, $($argument),*))),
-                    _ => self.each(pass, $wanted, |cpu, job| simd!(cpu, $module::$kernel::<f64>(job, $($argument),*))),
-                }
-            };
-        }
-        let all = |_: &Tile| true;
-        let predicted = |tile: &Tile| tile.coding.mode == mode::PREDICTOR;
-        let transformed = |tile: &Tile| tile.coding.mode == mode::TRANSFORM;
-        match kernel {
-            Kernel::Load => typed!(all, cells::load()),
-            Kernel::Classes => typed!(|tile| tile.coding.mixed != 0, classes::code()),
-            Kernel::Predict(weights) => {
-                let sizes: std::collections::BTreeSet<_> = self.tiles_of(pass).iter().filter(|t| predicted(t)).map(Tile::extents).collect();
-                let plans = self.cpu.map(sizes, |size| predictor::Plan::new(weights, size));
-                self.each(pass, predicted, |cpu, job| simd!(cpu, predictor::code(job, weights, &plans)));
-            }
-            Kernel::Interpolate(stage) => {
-                let shared = &self.shared();
-                self.each(pass, |tile| tile.interpolated != 0, |cpu, job| simd!(cpu, interpolation::code(job, stage, *shared)));
-            }
-            Kernel::Analyse { guess, matrices } => {
-                self.each(pass, transformed, |cpu, job| simd!(cpu, transform::analyse(job, guess, matrices)));
-            }
-            Kernel::Coefficients { step, gains } => {
-                self.each(pass, transformed, |cpu, job| simd!(cpu, coefficients::code(job, step, gains)));
-            }
-            Kernel::Synthesise(matrices) => {
-                self.each(pass, transformed, |cpu, job| simd!(cpu, transform::synthesise(job, matrices)));
-            }
+        let transformed = |place: &Place| place.tile.coding.mode == mode::TRANSFORM;
+        match &kernel {
             Kernel::Divergence(divergence) => self.across(pass, pass.extra[1], |cpu, place, planes, sums| {
-                if divergence.terms == 3 || transformed(place.tile) {
+                if divergence.terms == 3 || transformed(&place) {
                     simd!(cpu, place.divergence(planes, divergence, sums));
                 }
             }),
             Kernel::Project(taps) => self.across(pass, pass.values[0], |cpu, place, planes, values| {
-                if transformed(place.tile) {
+                if transformed(&place) {
                     simd!(cpu, place.project(planes[pass.extra[1] as usize].rows(), taps, values));
                 }
             }),
-            Kernel::Fix => typed!(transformed, coefficients::fix()),
-            Kernel::Store => typed!(all, cells::store()),
-            Kernel::Detail { measure } => typed!(all, detail::code(measure)),
-            Kernel::Verbatim => typed!(all, cells::verbatim()),
+            _ => {
+                // A stage reads what its neighbours wrote in the last one.
+                if matches!(kernel, Kernel::Interpolate(_)) && self.queue.iter().any(|(_, queued)| matches!(queued, Kernel::Interpolate(_))) {
+                    self.flush(None);
+                }
+                self.queue.push((*pass, kernel));
+            }
         }
         Ok(())
     }
 
     fn sample(&mut self, probes: &[Probe], sampler: Sampler) -> Result<()> {
+        self.flush(None);
         let (shared, mut samples) = (&self.shared(), std::mem::take(&mut self.samples));
         let each;
         (self.sample_pitch, each) = match sampler {
@@ -229,9 +259,9 @@ impl Backend for CpuBackend {
                         }
                     }
                     Sampler::Stage(pass, stage) => {
-                        let (tile, reach) = (&self.tiles_of(pass)[probe.tile as usize], pass.mapping.reach);
+                        let tile = &self.tiles_of(pass)[probe.tile as usize];
                         let planes = [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
-                        simd!(self.cpu, interpolation::sample(&self.room, tile, stage, reach, planes, *shared, probe.cell, sample));
+                        simd!(self.cpu, interpolation::sample(&self.room, tile, pass, stage, planes, *shared, probe.cell, sample));
                     }
                 }
             }
@@ -248,21 +278,18 @@ impl Backend for CpuBackend {
     }
 
     fn count(&mut self, counts: &mut [Counts]) -> Result<bool> {
+        self.flush(None);
         self.cpu.map(counts.iter_mut().zip(0..), |(counts, block)| {
-            self.tiles.iter().zip(&self.states).filter(|(tile, _)| tile.block == block).for_each(|(_, state)| state.count(counts));
+            self.tiles.iter().zip(&self.states).filter(|(tile, _)| tile.block == block).for_each(|(_, state)| simd!(self.cpu, state.count(counts)));
         });
         Ok(true)
     }
 
     fn pack(&mut self, max_turns: u32) -> Result<Option<Vec<Packed>>> {
-        let results = self.cpu.map(&mut self.states[..self.tiles.len()], |state| {
-            let verbatim = state.packed.bytes > 0;
-            let words = if verbatim { std::mem::take(&mut state.words) } else { simd!(self.cpu, state.pack(&self.lookup, max_turns)) };
-            (state.packed, words)
-        });
-        let packed = results.into_iter().map(|(packed, words)| {
-            self.packed.push(words);
-            Packed { handle: self.packed.len() as u64 - 1, ..packed }
+        self.flush(Some(max_turns));
+        let packed = self.states[..self.tiles.len()].iter_mut().map(|state| {
+            self.packed.push(std::mem::take(&mut state.words));
+            Packed { handle: self.packed.len() as u64 - 1, ..state.packed }
         });
         Ok(Some(packed.collect()))
     }
@@ -288,6 +315,7 @@ impl Backend for CpuBackend {
     }
 
     fn finish(&mut self) -> Result<()> {
+        self.flush(None);
         Ok(())
     }
 }

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 
 use super::Job;
 use super::lanes::{Floats, Row, Words, add_scaled, lanes, truncate};
-use crate::codec::contexts::{COUNT_SHIFT, IDLE, LEANING_LEVELS, LEANING_MISS, MISS, level, raw_bits};
+use crate::codec::contexts::{IDLE, LEANING_LEVELS, LEANING_MISS, MISS, level};
 use crate::codec::exact::{clamp, unzigzag, zigzag};
 use crate::codec::grid::{LANES, Triple};
 use crate::codec::knob;
 use crate::codec::mapping::PLANE_LIMIT;
-use crate::codec::model::predictor::{NEAR, OWN, OWN_TAPS, Weights, class_of};
+use crate::codec::model::predictor::{CORNER, EARLIER_PLANE_TAPS, FACES, NEAR, OWN, OWN_TAPS, Weights, class_of};
 use crate::codec::model::{Offset, radius2};
 
 const GROUP: usize = 8;
@@ -22,6 +22,9 @@ const NO_CLASS: u8 = u8::MAX;
 pub struct Plan {
     size: Triple,
     period: usize,
+    /// The (z, y) of each row, with the empty ones between planes.
+    rows: Vec<Option<[u16; 2]>>,
+    distances: [isize; OWN_TAPS],
     steps: Vec<[u32; LANES / GROUP]>,
     groups: Floats,
     /// For each class of row, each reference, (dz, dy) and dx: the weight of each lane's cell in its neighbour's guess.
@@ -32,12 +35,12 @@ impl Plan {
     pub fn new(weights: &Weights, size @ [depth, height, width]: Triple) -> Self {
         let period = (height + 1).max(4);
         let across: [usize; LANES] = lanes!(|x| if x < width { class_of([0, 0, x], size) } else { 0 });
-        let rows = (0..depth * period).map(|r| (r % period < height).then(|| class_of([r / period, r % period, 0], size)));
-        let rows: Vec<_> = rows.collect();
+        let rows: Vec<_> = (0..depth * period).map(|r| (r % period < height).then(|| [(r / period) as u16, (r % period) as u16])).collect();
+        let row_classes: Vec<_> = rows.iter().map(|row| row.map(|[z, y]| class_of([z.into(), y.into(), 0], size))).collect();
         let mut known = HashMap::new();
         let mut group = |step: usize, first: usize| {
             let classes: [u8; GROUP] = lanes!(|i| {
-                let row = step.checked_sub(first + i).and_then(|row| *rows.get(row)?).filter(|_| first + i < width);
+                let row = step.checked_sub(first + i).and_then(|row| *row_classes.get(row)?).filter(|_| first + i < width);
                 row.map_or(NO_CLASS, |row| (row + across[first + i]) as u8)
             });
             let next = known.len() as u32;
@@ -58,10 +61,17 @@ impl Plan {
             let guessed = |x: usize| (x + 1).checked_sub(tap % 3).filter(|&guessed| guessed < width && x < width);
             *row = lanes!(|x| guessed(x).map_or(0.0, |guessed| weights.references[reference][class + across[guessed]][tap]));
         }
-        Self { size, period, steps, groups, references }
+        let plan = Self { size, period, rows, distances: [0; OWN_TAPS], steps, groups, references };
+        Self { distances: OWN.map(|offset| plan.distance(offset)), ..plan }
+    }
+
+    #[inline(always)]
+    fn row(&self, index: usize) -> Option<[usize; 2]> {
+        (*self.rows.get(index)?).map(|[z, y]| [z.into(), y.into()])
     }
 
     /// How far back in history a neighbour is, in floats.
+    #[inline(always)]
     fn distance(&self, [z, y, x]: Offset) -> isize {
         (z as isize * self.period as isize + (y + x) as isize) * PITCH as isize + x as isize
     }
@@ -82,180 +92,182 @@ impl Plan {
                 right = lanes!(|x| to_right[x].mul_add(row[x], right[x]));
             }
         }
-        lanes!(|x| (if x > 0 { left[x - 1] } else { 0.0 }) + (if x + 1 < LANES { right[x + 1] } else { 0.0 }) + middle[x])
+        let sides = std::hint::black_box([[0.0; LANES], left, right, [0.0; LANES]]);
+        let sides = sides.as_flattened();
+        lanes!(|x| sides[LANES - 1 + x] + sides[2 * LANES + 1 + x] + middle[x])
     }
 }
 
 /// The latest rows of a sequence, contiguous in memory.
 struct Tape {
-    rows: Floats,
+    _rows: Floats,
     kept: usize,
-    /// The row to be written next.
-    next: usize,
+    /// The first lane of the first row, and of the row to be written next.
+    first: *mut f32,
+    next: *mut f32,
 }
 
 impl Tape {
-    const SPARE: usize = 96;
+    const SPARE: usize = 128;
 
     fn new(kept: usize) -> Self {
-        Self { rows: Floats::new((kept + Self::SPARE + 1) * PITCH), kept, next: kept }
+        let mut rows = Floats::new((kept + Self::SPARE + 1) * PITCH);
+        let first = rows.rows_mut::<1>().as_mut_ptr().cast::<f32>().wrapping_add(GROUP);
+        Self { _rows: rows, kept, first, next: first.wrapping_add(kept * PITCH) }
     }
 
     #[inline(always)]
     fn push(&mut self, row: &Row) {
-        let rows = self.rows.rows_mut::<PITCH>();
-        rows[self.next][GROUP..].copy_from_slice(row);
-        self.next += 1;
-        if self.next == self.kept + Self::SPARE {
-            rows.copy_within(Self::SPARE..self.next, 0);
-            self.next = self.kept;
+        // SAFETY: `next` stays within the `kept + SPARE` rows that there are.
+        unsafe {
+            self.next.cast::<Row>().write(*row);
+            self.next = self.next.add(PITCH);
+            if self.next == self.first.add((self.kept + Self::SPARE) * PITCH) {
+                self.first.copy_from(self.first.add(Self::SPARE * PITCH), self.kept * PITCH);
+                self.next = self.first.add(self.kept * PITCH);
+            }
         }
     }
 
-    /// Reads around the next row. A distance may lead back `kept` rows, and to either side by under `GROUP` lanes.
+    /// Reads around the next row. A distance may lead back under `kept` rows, and aside by under `GROUP` lanes.
     #[inline(always)]
-    fn reader<'a>(&'a self) -> impl Fn(isize) -> &'a Row {
-        let floats = self.rows.rows::<PITCH>().as_flattened();
-        let next = floats[self.next * PITCH + GROUP..][..PITCH].as_ptr().addr() - floats.as_ptr().addr();
-        // SAFETY: by the limits on the distance, the row lies within `floats`.
-        #[inline(always)]
-        move |distance| unsafe { &*floats.as_ptr().byte_add(next).offset(distance).cast() }
+    fn at(&self, distance: isize) -> &Row {
+        // SAFETY: by the limits on the distance, the row lies in the tape.
+        unsafe { &*self.next.offset(distance).cast() }
     }
 
-    /// Lane x of the row that is x before the last: rows of a tile become a step.
+    /// Lane x of the row `back(x)` before the last.
+    #[inline(always)]
+    fn diagonal(&self, back: impl Fn(usize) -> usize) -> Row {
+        // Blends of whole groups are quicker than single lanes.
+        let groups: [[f32; GROUP]; LANES / GROUP] = lanes!(|g| {
+            let mut group = [0.0; GROUP];
+            for i in 0..GROUP {
+                let row = self.at(-(((back(g * GROUP + i) + 1) * PITCH) as isize));
+                group = lanes!(|lane| if lane == i { row[g * GROUP + lane] } else { group[lane] });
+            }
+            group
+        });
+        bytemuck::cast(groups)
+    }
+
+    /// Rows of a tile become a step.
     #[inline(always)]
     fn skewed(&self) -> Row {
-        let rows = &self.rows.rows::<PITCH>()[self.next - LANES..][..LANES];
-        lanes!(|x| rows[LANES - 1 - x][GROUP + x])
+        self.diagonal(|x| x)
     }
 
     /// Steps become the row of the tile that the last lane has just finished.
     #[inline(always)]
     fn straightened(&self) -> Row {
-        let rows = &self.rows.rows::<PITCH>()[self.next - LANES..][..LANES];
-        lanes!(|x| rows[x][GROUP + x])
+        self.diagonal(|x| LANES - 1 - x)
     }
-}
 
-#[inline(always)]
-fn weighted<'a>(taps: &[(isize, f32)], history: impl Fn(isize) -> &'a Row) -> Row {
-    let mut sums = [0.0; LANES];
-    for &(distance, weight) in taps {
-        add_scaled(&mut sums, weight, history(distance));
-    }
-    sums
-}
-
-#[inline(always)]
-fn filtered<'a>(distances: &[isize], groups: [&[[f32; GROUP]]; 4], history: impl Fn(isize) -> &'a Row) -> Row {
-    let mut sums = [[0.0f32; GROUP]; 4];
-    let groups = [0, 1, 2, 3].map(|g| &groups[g][..distances.len()]);
-    for (tap, &distance) in distances.iter().enumerate() {
-        let row = history(distance);
-        for g in 0..4 {
-            sums[g] = lanes!(|i| groups[g][tap][i].mul_add(row[g * GROUP + i], sums[g][i]));
+    /// A weighted sum over a fixed stencil. A tile that is one plane deep leaves out the other planes.
+    #[inline(always)]
+    fn sum<const N: usize>(&self, plan: &Plan, stencil: &[Offset; N], weight: impl Fn(Offset) -> f32) -> Row {
+        let mut sums = [0.0; LANES];
+        for &offset in stencil {
+            if offset[0] == 0 || plan.size[0] > 1 {
+                add_scaled(&mut sums, weight(offset), self.at(plan.distance(offset)));
+            }
         }
+        sums
     }
-    bytemuck::cast(sums)
+
+    /// Continues sums with the lanes' own weights on some of [`OWN`].
+    #[inline(always)]
+    fn filter(&self, plan: &Plan, taps: std::ops::Range<usize>, groups: &[&[[f32; GROUP]; OWN_TAPS + 1]; 4], sums: Row) -> Row {
+        let mut sums: [[f32; GROUP]; 4] = bytemuck::cast(sums);
+        for tap in taps {
+            let row = self.at(plan.distances[tap]);
+            for g in 0..4 {
+                sums[g] = lanes!(|i| groups[g][tap][i].mul_add(row[g * GROUP + i], sums[g][i]));
+            }
+        }
+        bytemuck::cast(sums)
+    }
+}
+
+#[inline(always)]
+fn nearness(offset: Offset) -> f32 {
+    1.0 / radius2(offset) as f32
 }
 
 #[inline(always)]
 pub fn code(job: &mut Job, weights: &Weights, plans: &[Plan]) {
     let Some(plan) = plans.iter().find(|plan| plan.size == job.tile.extents()) else { return };
-    let ([depth, height, _], period) = (plan.size, plan.period);
+    let ([depth, height, _], zero) = (plan.size, [0.0; LANES]);
     let (encoding, mixed, fitted) = (job.coder.encoding, job.tile.coding.mixed != 0, weights.fitted);
-    let (hinted, hinting) = (fitted && job.tile.follows > 0, fitted && job.pass.followed != 0);
     let references = &job.references[..weights.references.len()];
-
-    let reachable = |offset: &&Offset| depth > 1 || offset[0] == 0;
-    let near: Vec<_> = NEAR.iter().filter(reachable).map(|&o| (plan.distance(o), 1.0 / radius2(o) as f32)).collect();
-    let corner = NEAR.iter().filter(reachable).filter(|o| o[1] <= 0 && o[2] <= 0);
-    let lorenzo: Vec<_> = corner.map(|&o| (plan.distance(o), if radius2(o) == 2 { -1.0 } else { 1.0 })).collect();
-    let distances = OWN.map(|offset| plan.distance(offset));
-    let in_plane = OWN.iter().position(|offset| offset[0] == 0).unwrap_or(0);
-    let kept = if depth > 1 { 2 * period + 4 } else { 0 }.max(LANES);
+    let kept = if depth > 1 { 2 * plan.period + 4 } else { 0 }.max(LANES + 1);
     let [mut values, mut sizes, mut advantages] = [kept; 3].map(Tape::new);
-    let [mut sources, mut guesses, mut hints, mut surprises] = [LANES; 4].map(Tape::new);
-    let row_at = |step: usize| (step % period < height && step / period < depth).then(|| (step / period, step % period));
-    let (k0, k1, k2, k3, k4, k5, k6, k7) = (knob(0, 0.7), knob(1, 1.0), knob(2, 0.02), knob(3, 0.3), knob(4, 0.2), knob(5, 0.2), knob(6, 0.3), knob(7, 0.0));
+    let [mut sources, mut guesses] = [LANES + 1; 2].map(Tape::new);
+    let (k0, k1, k2, k6, k7) = (knob(0, 1.0), knob(1, 2.0), knob(2, 0.3), knob(6, 0.25), knob(7, 0.1));
+    let (mut source, mut guess) = (zero, zero);
 
-    for (step, groups) in plan.steps.iter().enumerate() {
-        let entering = row_at(step);
+    // Each row enters a step early, so that its stores have landed when the step needs them.
+    for step in 0..=plan.steps.len() {
         if encoding || mixed {
-            sources.push(entering.map_or(&[0.0; LANES], |(z, y)| &job.values[z * height + y]));
+            source = sources.skewed();
+            sources.push(plan.row(step).map_or(&zero, |[z, y]| &job.values[z * height + y]));
         }
         if !references.is_empty() {
-            guesses.push(&match entering {
-                Some((z, y)) => plan.guess(references, z, y),
-                None => [0.0; LANES],
+            guess = guesses.skewed();
+            guesses.push(&match plan.row(step) {
+                Some([z, y]) => plan.guess(references, z, y),
+                None => zero,
             });
         }
-        if hinted {
-            hints.push(entering.map_or(&[0.0; LANES], |(z, y)| &job.extra[0][z * height + y]));
-        }
-        let groups = groups.map(|group| &plan.groups.rows::<GROUP>()[group as usize * (OWN_TAPS + 1)..][..OWN_TAPS + 1]);
-        let norm: Row = bytemuck::cast(groups.map(|group| group[OWN_TAPS]));
+        let Some(groups) = step.checked_sub(1).map(|step| &plan.steps[step]) else { continue };
+        let table = plan.groups.rows::<GROUP>().as_chunks::<{ OWN_TAPS + 1 }>().0;
+        let groups = [&table[groups[0] as usize], &table[groups[1] as usize], &table[groups[2] as usize], &table[groups[3] as usize]];
+        let norm: Row = bytemuck::cast([groups[0][OWN_TAPS], groups[1][OWN_TAPS], groups[2][OWN_TAPS], groups[3][OWN_TAPS]]);
 
-        let plain = weighted(&lorenzo, values.reader());
-        let size_sum = weighted(&near, sizes.reader());
-        let mut scale: Row = lanes!(|x| size_sum[x] * norm[x]);
-        let (mut smooth, mut prediction, mut advantage) = (plain, plain, [0.0; LANES]);
+        let (mut smooth, mut advantage) = (guess, zero);
         if fitted {
-            let mut far = if references.is_empty() { [0.0; LANES] } else { guesses.skewed() };
             if depth > 1 {
-                let older = filtered(&distances[..in_plane], groups, values.reader());
-                far = lanes!(|x| older[x] + far[x]);
+                smooth = values.filter(plan, 0..EARLIER_PLANE_TAPS, &groups, smooth);
             }
-            let close = filtered(&distances[in_plane..], groups.map(|group| &group[in_plane..]), values.reader());
-            smooth = lanes!(|x| clamp(close[x] + far[x], -PLANE_LIMIT, PLANE_LIMIT));
-            // Each cell leans on whichever of the two predictors has missed less around it.
-            advantage = weighted(&near, advantages.reader());
-            prediction = lanes!(|x| {
-                let trust = clamp((advantage[x] / (size_sum[x] + k2)).mul_add(k1, k0), 0.0, 1.0);
-                trust.mul_add(smooth[x] - plain[x], plain[x])
-            });
+            smooth = values.filter(plan, EARLIER_PLANE_TAPS..OWN_TAPS, &groups, smooth);
+            advantage = advantages.sum(plan, &FACES, |_| 1.0);
         }
-        let prediction: Row = lanes!(|x| clamp(prediction[x], -PLANE_LIMIT, PLANE_LIMIT));
-        let mut expected: Row = lanes!(|x| k7.mul_add((smooth[x] - plain[x]).abs(), scale[x]));
-        if hinted {
-            let hint = hints.skewed();
-            expected = lanes!(|x| (k4 * (expected[x] + k5)).mul_add(hint[x], expected[x]));
-        }
+        let plain = values.sum(plan, &CORNER, |offset| if radius2(offset) == 2 { -1.0 } else { 1.0 });
+        let size_sum = sizes.sum(plan, &NEAR, nearness);
+        let smooth: Row = if fitted { lanes!(|x| clamp(smooth[x], -PLANE_LIMIT, PLANE_LIMIT)) } else { plain };
+        // Each cell leans on whichever of the two predictors has missed less around it.
+        let prediction: Row = lanes!(|x| {
+            let trust = clamp((advantage[x] / (size_sum[x] + k2)).mul_add(k1, k0), 0.0, 1.0);
+            clamp(trust.mul_add(smooth[x] - plain[x], plain[x]), -PLANE_LIMIT, PLANE_LIMIT)
+        });
+        let scale: Row = lanes!(|x| k7.mul_add((smooth[x] - plain[x]).abs(), size_sum[x] * norm[x]));
 
         let nearest: Row = lanes!(|x| prediction[x].round_ties_even());
-        let sign: Row = lanes!(|x| if prediction[x] < nearest[x] { -1.0 } else { 1.0 });
-        let source = if encoding || mixed { sources.skewed() } else { [0.0; LANES] };
+        let sign: Row = lanes!(|x| 1f32.copysign(prediction[x] - nearest[x]));
         let contexts: Words = lanes!(|x| {
-            let (level, lean) = (level(expected[x]), truncate((8.0 * (prediction[x] - nearest[x]).abs()).ceil()) as u32);
+            let (level, lean) = (level(scale[x]), truncate((8.0 * (prediction[x] - nearest[x]).abs()).ceil()) as u32);
             let leaning = LEANING_MISS[0].at(lean.wrapping_sub(1).wrapping_mul(LEANING_LEVELS).wrapping_add(level), 0);
-            let context = if level < LEANING_LEVELS && lean > 0 { leaning } else { MISS.at(level, 0) };
-            if norm[x] > 0.0 && !source[x].is_nan() { context | raw_bits(level) << COUNT_SHIFT } else { IDLE }
+            let context = if (level < LEANING_LEVELS) & (lean > 0) { leaning } else { MISS.at_level(level) };
+            if (norm[x] > 0.0) & !source[x].is_nan() { context } else { IDLE }
         });
-        let misses = job.coder.numbers(&contexts, &lanes!(|x| zigzag(truncate((source[x] - nearest[x]) * sign[x]))));
-        let mut value: Row = lanes!(|x| (unzigzag(misses[x]) as f32).mul_add(sign[x], nearest[x]));
-        let size: Row = lanes!(|x| (value[x] - prediction[x]).abs());
-        let gain: Row = lanes!(|x| (value[x] - plain[x]).abs() - (value[x] - smooth[x]).abs());
+        let mut value = source;
+        if encoding {
+            job.coder.numbers(&contexts, &lanes!(|x| zigzag(truncate((source[x] - nearest[x]) * sign[x]))));
+        } else {
+            let misses = job.coder.numbers(&contexts, &contexts);
+            value = lanes!(|x| (unzigzag(misses[x]) as f32).mul_add(sign[x], nearest[x]));
+        }
         // A masked cell continues its neighbours.
-        let filler = if mixed { weighted(&near, values.reader()) } else { [0.0; LANES] };
-        value = lanes!(|x| if contexts[x] != IDLE { value[x] } else { (filler[x] * norm[x]).round_ties_even() });
-        values.push(&value);
-        if hinting {
-            surprises.push(&lanes!(|x| if contexts[x] != IDLE { clamp((size[x] - scale[x]) / (scale[x] + k5), -1.0, knob(8, 8.0)) } else { 0.0 }));
-        }
-        // History remembers a little of its own history, which widens the neighbourhood at no cost.
-        scale = lanes!(|x| if contexts[x] != IDLE { k3.mul_add(scale[x] - size[x], size[x]) } else { scale[x] });
-        sizes.push(&scale);
+        let filler = if mixed { values.sum(plan, &NEAR, nearness) } else { zero };
+        values.push(&lanes!(|x| if contexts[x] != IDLE { value[x] } else { (filler[x] * norm[x]).round_ties_even() }));
+        sizes.push(&lanes!(|x| if contexts[x] != IDLE { (value[x] - prediction[x]).abs() } else { size_sum[x] * norm[x] }));
         if fitted {
-            advantages.push(&lanes!(|x| if contexts[x] != IDLE { k6.mul_add(advantage[x] * norm[x] - gain[x], gain[x]) } else { 0.0 }));
+            // The advantage remembers some of its own past, which widens its neighbourhood at no cost.
+            let gain: Row = lanes!(|x| (value[x] - plain[x]).abs() - (value[x] - smooth[x]).abs());
+            advantages.push(&lanes!(|x| if contexts[x] != IDLE { k6.mul_add(advantage[x], (1.0 - 3.0 * k6) * gain[x]) } else { 0.0 }));
         }
-
-        if let Some((z, y)) = step.checked_sub(LANES - 1).and_then(row_at) {
-            if !encoding || mixed {
-                job.values[z * height + y] = values.straightened();
-            }
-            if hinting {
-                job.extra[1][z * height + y] = surprises.straightened();
-            }
+        if let Some([z, y]) = step.checked_sub(LANES).and_then(|row| plan.row(row)).filter(|_| !encoding || mixed) {
+            job.values[z * height + y] = values.straightened();
         }
     }
 }

@@ -1,19 +1,20 @@
 //! Fits a model to a sample of a field, and chooses each chunk's codec. It gives the same result on every device.
 
+mod choice;
 mod interpolation;
 mod predictor;
 mod probes;
+mod sample;
 mod solenoidal;
 mod solve;
 mod transform;
 mod trial;
 
-use self::trial::Trial;
-use super::backend::{Counts, mode};
+use self::sample::Sample;
+use super::backend::mode;
 use super::batch::{Batch, Prepared};
-use super::grid::{Block, Grid, volume};
-use super::model::Model;
-use super::model::tables::{TableCodes, Tables};
+use super::grid::Grid;
+use super::model::tables::Tables;
 use super::plan::Plan;
 use super::session::Session;
 use super::{Codec, Effort, Options};
@@ -44,6 +45,7 @@ pub struct Fit {
     pub tables: Tables,
     /// Each chunk's mode.
     pub modes: Vec<u32>,
+    pub masks_zeros: bool,
     /// The size of the first stream that was written with this fit.
     pub first_bytes: Option<f64>,
     occasion: Occasion,
@@ -68,48 +70,31 @@ impl Occasion {
     }
 }
 
-fn total<'a>(counts: impl IntoIterator<Item = &'a Counts>) -> Box<Counts> {
-    let mut total: Box<Counts> = bytemuck::zeroed_box();
-    for counts in counts {
-        total.as_flattened_mut().iter_mut().zip(counts.as_flattened()).for_each(|(sum, count)| *sum = sum.saturating_add(*count));
-    }
-    total
-}
-
 impl Fit {
     pub fn suits(&self, plan: &Plan, options: &Options) -> bool {
         self.occasion == Occasion::new(plan, options)
     }
 
     pub fn new(session: &mut Session, plan: &Plan, options: &Options) -> Result<Self> {
-        let grid = &plan.field.grid;
-        let wanted = match options.codec {
-            Some(Codec::Interpolation) => mode::INTERPOLATION,
-            Some(Codec::Transform) => mode::TRANSFORM,
-            _ => mode::PREDICTOR,
-        };
-        let blocks: Vec<Block> = grid.chunks().collect();
-        let mut prepared = Prepared::new(Model::default());
-        if options.effort != Effort::Fastest {
-            let study = Study { effort: options.effort, scale: 1.0 };
-            let counts = Trial { plan, blocks: &blocks, mode: wanted }.run(session.backend, &mut prepared, Some(&study))?;
-            prepared.edit().tables = TableCodes::fit(&total(&counts), 1.0);
-            if super::knob(63, 0.0) > 0.0 {
-                let all = total(&counts);
-                let tables = prepared.model.tables.expand();
-                let mut only = Model { tables: prepared.model.tables.clone(), ..Model::default() };
-                eprint!("[model {} tables {}", prepared.model.bits(grid, plan.components())? / 8.0, only.bits(grid, 1)? / 8.0);
-                eprint!(" raw {}", all[0][0] / 8);
-                for family in super::contexts::FAMILIES {
-                    let mut part: Box<Counts> = bytemuck::zeroed_box();
-                    let range = family.first as usize..(family.first + family.count) as usize;
-                    part[range.clone()].copy_from_slice(&all[range]);
-                    eprint!(" {:.0}", tables.bits(&part) / 8.0);
-                }
-                eprintln!(" sum {:.0}] {}", tables.bits(&all) / 8.0, volume(grid.tiles()));
-            }
+        let _span = tracing::debug_span!("fit").entered();
+        let forced = options.codec.map(|codec| match codec {
+            Codec::Predictor => mode::PREDICTOR,
+            Codec::Interpolation => mode::INTERPOLATION,
+            Codec::Transform => mode::TRANSFORM,
+        });
+        let (mut prepared, mut masks_zeros) = (Prepared::default(), false);
+        let mut modes = vec![forced.filter(|&mode| mode != mode::TRANSFORM).unwrap_or(mode::PREDICTOR); plan.field.grid.chunk_count()];
+        let sample = (options.effort != Effort::Fastest).then(|| Sample::new(plan, options.effort)).flatten();
+        if let Some(sample) = sample {
+            let masking = match plan.masking_zeros() {
+                Some(masking) if choice::masking_pays(session.backend, [plan, &masking], &sample)? => Some(masking),
+                _ => None,
+            };
+            masks_zeros = masking.is_some();
+            let study = Study { effort: options.effort, scale: sample.scale };
+            (prepared, modes) = choice::choose(session, masking.as_ref().unwrap_or(plan), &sample, &study, forced)?;
         }
         let tables = prepared.model.tables.expand();
-        Ok(Self { prepared, tables, modes: vec![wanted; grid.chunk_count()], first_bytes: None, occasion: Occasion::new(plan, options) })
+        Ok(Self { prepared, tables, modes, masks_zeros, first_bytes: None, occasion: Occasion::new(plan, options) })
     }
 }

@@ -39,12 +39,12 @@ pub fn filters(batch: &mut Batch, component: usize, study: &Study) -> Result<Fil
     let rough = solve::matrix(batch.backend, &Gram { spread: 1.0, floor: 0.5, ..solve::plain(taps.len(), samples) })?;
     let Some(first) = regress(&rough, fullest) else { return Ok(Filters::default()) };
     let filter: Vec<_> = sampled(&fullest.expand(first.exact())).into_iter().map(|weight| weight as f32).collect();
-    let weighted = Gram { filter: &filter, spread: knob(14, 0.02), floor: knob(15, 0.3), ..solve::plain(taps.len(), probes.len()) };
+    let weighted = Gram { filter: &filter, spread: knob(14, 0.1), floor: knob(15, 0.3), ..solve::plain(taps.len(), probes.len()) };
     let gram = solve::matrix(batch.backend, &weighted)?;
 
     let mut earlier = Vec::new();
     let filters = classes.iter().map(|class| {
-        let stakes = Stakes { samples: probes.len(), cells: cells * class.cells as f64 / volume(tile) as f64 * f64::from(knob(17, 1.0)), floor: f64::from(knob(16, 0.2)) };
+        let stakes = Stakes { samples: probes.len(), cells: cells * class.cells as f64 / volume(tile) as f64 * f64::from(knob(17, 0.5)), floor: f64::from(knob(16, 0.2)) };
         let (filter, bits) = (stakes.cells > f64::from(knob(18, 100.0))).then(|| regress(&gram, class))??.cheapest(stakes);
         if bits >= stakes.bits(solve::energy(&gram, &sampled(&class.inherited(&earlier)))) {
             return None;

@@ -12,8 +12,8 @@ pub fn tiles_in(tiles: &[Tile], mode: u32, usable: impl Fn(&Tile) -> bool) -> Ve
 }
 
 /// An endless, fixed sequence of random numbers.
-pub fn numbers() -> impl Iterator<Item = u64> {
-    let mut random = fastrand::Rng::with_seed(1);
+pub fn numbers(seed: usize) -> impl Iterator<Item = u64> {
+    let mut random = fastrand::Rng::with_seed(seed as u64);
     std::iter::repeat_with(move || random.u64(..))
 }
 
@@ -33,7 +33,7 @@ pub fn surrounded(tiles: &[Tile], mode: u32, height: usize, offsets: &[Offset], 
     let (before, after) = (per_axis(|a| reach(a, -1)), per_axis(|a| reach(a, 1)));
     let within = |tile: &Tile| per_axis(|a| before[a]..tile.extents()[a].saturating_sub(after[a]));
     let usable = tiles_in(tiles, mode, |tile| tile.extents()[1] == height && !within(tile).iter().any(Range::is_empty));
-    let numbers = numbers().take(if usable.is_empty() { 0 } else { count });
+    let numbers = numbers(0).take(if usable.is_empty() { 0 } else { count });
     numbers.map(|number| pick(number, &usable, height, |tile| within(&tiles[tile as usize]))).collect()
 }
 

@@ -51,7 +51,7 @@ pub fn gains(batch: &mut Batch, component: usize, study: &Study) -> Result<Filte
         let start = |wanted: usize| (0..n).find(|&k| band(k, n) >= wanted).unwrap_or(n - 1);
         std::array::from_fn(|b| start(b)..if b + 1 < BANDS { start(b + 1).max(start(b) + 1) } else { n })
     });
-    let bands = positions([BANDS; 3]).flat_map(|bands| std::iter::repeat_n(bands, samples)).zip(probes::numbers());
+    let bands = positions([BANDS; 3]).flat_map(|bands| std::iter::repeat_n(bands, samples)).zip(probes::numbers(0));
     let probes = bands.map(|(bands, number)| probes::pick(number, &tiles, cube[1], |_| per_axis(|a| members[a][bands[a]].clone())));
     let columns = [pass.extra[1], pass.values[0]].map(|plane| probes::column(plane, [0; 3], cube[1], false));
     batch.backend.sample(&probes.collect::<Vec<_>>(), Sampler::Planes(&columns))?;

@@ -31,11 +31,12 @@ impl Trial<'_> {
         }
         until_it_fits(|| {
             let mut counts: Vec<Counts> = bytemuck::zeroed_vec(self.blocks.len());
+            let mut experience = interpolation::Experience::default();
             let mut batch = self.start(backend, prepared.solenoidal().is_some())?;
             for band in batch.subject.bands() {
                 self.open(&mut batch, band.clone())?;
                 match study {
-                    Some(study) => band.into_iter().try_for_each(|component| fit(&mut batch, component, study, prepared))?,
+                    Some(study) => band.into_iter().try_for_each(|component| fit(&mut batch, component, study, &mut experience, prepared))?,
                     None => batch.code(prepared, 0)?,
                 }
                 batch.finish(false)?;
@@ -58,14 +59,14 @@ impl Trial<'_> {
         }
         Ok(Transform {
             directions: lines.directions(),
-            steps: vec![(crate::codec::knob(39, 1.15) * STEP_UNITS) as usize; self.plan.components()],
+            steps: vec![(crate::codec::knob(39, 1.3) * STEP_UNITS) as usize; self.plan.components()],
             solenoidal: if self.plan.may_be_solenoidal() { solenoidal::detect(&mut batch)? } else { None },
         })
     }
 }
 
 /// Does what [`Batch::code`] does for one component, fitting each step just before it runs.
-fn fit(batch: &mut Batch, component: usize, study: &Study, prepared: &mut Prepared) -> Result<()> {
+fn fit(batch: &mut Batch, component: usize, study: &Study, experience: &mut interpolation::Experience, prepared: &mut Prepared) -> Result<()> {
     batch.load(component)?;
     if batch.uses(component, mode::PREDICTOR) {
         let (filters, model) = (predictor::filters(batch, component, study)?, prepared.edit());
@@ -74,7 +75,7 @@ fn fit(batch: &mut Batch, component: usize, study: &Study, prepared: &mut Prepar
         batch.predict(component, prepared)?;
     }
     if batch.uses(component, mode::INTERPOLATION) {
-        interpolation::code(batch, component, study, prepared.edit())?;
+        interpolation::code(batch, component, study, experience, prepared.edit())?;
     }
     if batch.uses(component, mode::TRANSFORM) {
         batch.analyse(component, prepared)?;

@@ -157,6 +157,7 @@ fn transfer_mapping(bits: &mut Bits, mapping: &mut Mapping, dtype: Dtype) -> Res
     }
     mapping.test = bits.count(mapping.test as usize, test::SAME_BITS as usize)? as u32;
     mapping.logarithmic = bits.fixed(mapping.logarithmic.into(), 1)? as u32;
+    mapping.masks_zero = bits.fixed(mapping.masks_zero.into(), 1)? as u32;
     mapping.step = bits.double(mapping.step)?;
     let half = 0.5 * mapping.step;
     mapping.bound = if bits.flag(mapping.bound == half)? { half } else { bits.double(mapping.bound)? };

@@ -22,7 +22,7 @@ pub const MAX_TAPS: usize = 56;
 pub const RINGS: [usize; 3] = [2, 10, 26];
 /// Besides its taps, a filter weighs the misses of the two components before.
 pub const INPUTS: usize = 2 + MAX_TAPS;
-/// The three rings of misses, the taps' spread, the filter's own term, the last component's miss, and one.
+/// The three rings of misses, the taps' spread, the last component's miss, the filter's own term, and one.
 pub const CLUES: usize = 7;
 /// A sample holds the inputs, the value, the clues and the size of the miss.
 pub const SAMPLE_COLUMNS: usize = INPUTS + CLUES + 2;
@@ -55,6 +55,13 @@ pub struct Stage {
     pub offsets: [i32; MAX_TAPS],
     pub weights: [f32; INPUTS],
     pub clues: [f32; CLUES],
+}
+
+impl Stage {
+    /// The quantiser's step in the plane.
+    pub fn quantum(&self, reach: f32) -> f32 {
+        2.0 * reach * self.step
+    }
 }
 
 /// The filter and the square roots of the clues' weights for each fitted stage, finest level first.
@@ -145,7 +152,7 @@ impl Lattices {
     pub fn stage(&self, level: u32, index: usize, filters: &Filters) -> Stage {
         let mut stage = Stage { level, ..self.stages[index].1 };
         // Coarse cells feed many others, so they are kept closer.
-        stage.step = (0..level.min(3)).fold(1.0, |step, _| step * crate::codec::knob(10, 0.8));
+        stage.step = (0..level.min(3)).fold(1.0, |step, _| step * crate::codec::knob(10, 0.9));
         let Some(slot) = self.slot(level, index) else {
             stage.known = (level + 1 < LEVELS).into();
             stage.clues[CLUES - 1] = 64.0;

@@ -46,6 +46,17 @@ impl Model {
         Ok(())
     }
 
+    /// Takes in the parts of another model that this one lacks, but not its tables.
+    pub fn absorb(&mut self, other: Self) {
+        if self.predictor.len() < other.predictor.len() {
+            self.predictor = other.predictor;
+        }
+        if self.interpolation.is_empty() {
+            self.interpolation = other.interpolation;
+        }
+        self.transform = self.transform.take().or(other.transform);
+    }
+
     /// The bits that it takes in a stream.
     pub fn bits(&mut self, grid: &Grid, components: usize) -> Result<f64> {
         Ok(8.0 * Bits::write(|bits| self.transfer(bits, grid, components))?.len() as f64)

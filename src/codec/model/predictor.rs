@@ -12,6 +12,8 @@ use crate::codec::format::bits::Bits;
 use crate::codec::grid::{Triple, per_axis, positions};
 
 pub const OWN_TAPS: usize = 39;
+/// Those of them that lie in earlier planes.
+pub const EARLIER_PLANE_TAPS: usize = 30;
 pub const REFERENCE_TAPS: usize = 27;
 /// A cell's class is its distance to the tile's faces: 4 kinds along z, and 5 along y and x.
 pub const CLASSES: usize = 100;
@@ -34,6 +36,9 @@ const fn earlier<const N: usize>(limit: i32) -> [Offset; N] {
 pub const OWN: [Offset; OWN_TAPS] = earlier(6);
 /// The neighbours whose misses give a cell's scale, each weighted by one over its squared distance.
 pub const NEAR: [Offset; 12] = earlier(3);
+pub const FACES: [Offset; 3] = earlier(1);
+/// Lorenzo's neighbours. Those across an edge count against the others.
+pub const CORNER: [Offset; 7] = [[-1, -1, -1], [-1, 0, -1], [-1, -1, 0], [-1, 0, 0], [0, -1, -1], [0, 0, -1], [0, -1, 0]];
 
 /// One input of a filter: a cell of the component itself (source 0) or of one before it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -119,7 +124,7 @@ impl Class {
     /// are all present, or else Lorenzo's.
     pub fn inherited(&self, earlier: &[(u128, Vec<f64>)]) -> Vec<f64> {
         let lorenzo = |(index, tap): (usize, &Tap)| {
-            let corner = tap.source == 0 && self.present >> index & 1 == 1 && tap.offset.iter().all(|o| (-1..=0).contains(o));
+            let corner = tap.source == 0 && self.present >> index & 1 == 1 && CORNER.contains(&tap.offset);
             if !corner { 0.0 } else if radius2(tap.offset) == 2 { -1.0 } else { 1.0 }
         };
         let donor = earlier.iter().rev().find(|(present, _)| present & !self.present == 0);

@@ -38,6 +38,8 @@ pub struct Gains {
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 pub struct Divergence {
     pub terms: u32,
+    /// Cells this close to a face of the block get zero.
+    pub margin: u32,
     pub planes: [u32; 3],
     pub axes: [u32; 3],
     pub factors: [f32; 3],
@@ -59,11 +61,11 @@ pub struct Tap {
     pub weight: f32,
 }
 
-pub const PROJECTION_REACH: i32 = 2;
+pub const PROJECTION_REACH: i32 = 1;
 
 /// The offsets of the filter that takes the divergence out of the component along `axis`.
 pub fn projection_offsets(axis: usize) -> Vec<Offset> {
-    ball(PROJECTION_REACH).into_iter().filter(|&o| o[axis] > 0 && radius2(o) <= crate::codec::knob(29, 6.0) as i32).collect()
+    ball(PROJECTION_REACH).into_iter().filter(|&o| o[axis] > 0 && radius2(o) <= crate::codec::knob(29, 3.0) as i32).collect()
 }
 
 /// The orthonormal even or odd vectors along one axis, in folded coordinates. Each is stored as a direction in
@@ -246,6 +248,7 @@ impl Solenoidal {
         let factor = |c: usize| f64::from(self.factors[c]) * steps[c];
         Divergence {
             terms: terms as u32,
+            margin: if terms == 3 { crate::codec::knob(41, 3.0) as u32 } else { 0 },
             planes: [0, 1, 2],
             axes: self.axes.map(|axis| axis as u32),
             factors: per_axis(|c| (factor(c) / factor(unit)) as f32).map(|f| if f.abs() < 1e9 { f } else { 0.0 }),
