@@ -175,7 +175,8 @@ impl Room {
     pub fn bytes(&self) -> usize {
         let [tiles, rows] = [self.tiles, self.rows].map(|n| n as usize);
         let floats = self.planes as usize * rows + (self.encoding * self.members * self.records) as usize;
-        tiles * LANES * (4 * floats + rows * self.has_classes as usize) + 4 * self.blocks as usize * self.lattices as usize
+        tiles * LANES * (4 * floats + rows * self.has_classes as usize)
+            + 4 * self.blocks as usize * self.lattices as usize
     }
 }
 
@@ -190,9 +191,15 @@ pub enum Kernel {
     /// One lattice of one level.
     Interpolate(Arc<interpolation::Stage>),
     /// Transforms the values, or the guess, in place.
-    Analyse { guess: bool, matrices: Arc<transform::Matrices> },
+    Analyse {
+        guess: bool,
+        matrices: Arc<transform::Matrices>,
+    },
     /// Quantises and codes coefficients, less `gains` times those in the second extra plane.
-    Coefficients { step: f32, gains: Option<Arc<transform::Gains>> },
+    Coefficients {
+        step: f32,
+        gains: Option<Arc<transform::Gains>>,
+    },
     Synthesise(Arc<transform::Matrices>),
     /// Puts a sum of derivatives of value planes in the second extra plane; a whole one for tiles of every mode.
     Divergence(transform::Divergence),
@@ -203,7 +210,9 @@ pub enum Kernel {
     /// Writes decoded values to the field.
     Store,
     /// Codes what the plane cannot give, and when encoding measures the error if asked to.
-    Detail { measure: bool },
+    Detail {
+        measure: bool,
+    },
     /// Copies tiles' values, as they are, to or from their bytes.
     Verbatim,
 }

@@ -56,7 +56,8 @@ impl Prepared {
         }
         // Components without filters all have the same weights.
         let filters = &self.model.predictor;
-        let derive = || filters.get(component).unwrap_or(&Default::default()).weights(grid.tile, component.min(2)).into();
+        let derive =
+            || filters.get(component).unwrap_or(&Default::default()).weights(grid.tile, component.min(2)).into();
         self.weights.entry(component.min(filters.len())).or_insert_with(derive).clone()
     }
 
@@ -64,7 +65,8 @@ impl Prepared {
         let transform = self.model.transform.as_ref()?;
         Some(self.transforms.get_or_insert_with(|| {
             let bases: Bases = transform.bases(grid.cube());
-            let integrating = transform.solenoidal.as_ref().map(|flow| [1, 2].map(|c| bases.integrating(flow.axes[c]).into()));
+            let integrating =
+                transform.solenoidal.as_ref().map(|flow| [1, 2].map(|c| bases.integrating(flow.axes[c]).into()));
             Transforms { forward: bases.forward().into(), inverse: bases.inverse().into(), integrating }
         }))
     }
@@ -96,7 +98,8 @@ impl Subject<'_> {
         let (grid, components) = (self.grid, self.cells.len());
         let extra = if components > 1 { 2 } else { self.interpolated.into() };
         let detailed = self.mappings.iter().any(Mapping::needs_details);
-        let records = grid.rows() * (5 + 4 * usize::from(self.has_classes) + 16 * usize::from(detailed)) / 4 + 4 * LANES;
+        let records =
+            grid.rows() * (5 + 4 * usize::from(self.has_classes) + 16 * usize::from(detailed)) / 4 + 4 * LANES;
         Room {
             encoding: self.encoding.into(),
             tiles: tiles as u32,
@@ -148,7 +151,8 @@ impl<'a> Batch<'a> {
             for (index, tile) in tiles.iter_mut().enumerate() {
                 let before = if component > 0 { tile.coding } else { Coding::default() };
                 describe(component, index, tile);
-                tile.follows = if component > 0 && before.mode == tile.coding.mode { (tile.follows + 1).min(2) } else { 0 };
+                tile.follows =
+                    if component > 0 && before.mode == tile.coding.mode { (tile.follows + 1).min(2) } else { 0 };
                 tile.follows_mixed = before.mixed;
             }
             for block in tiles.chunk_by_mut(|a, b| a.block == b.block) {
@@ -228,7 +232,8 @@ impl<'a> Batch<'a> {
     /// Codes the coefficients, and turns them back into values.
     pub fn synthesise(&mut self, component: usize, prepared: &mut Prepared) -> Result<()> {
         let Some(transform) = &prepared.model.transform else { return Ok(()) };
-        let gains = prepared.solenoidal().filter(|_| component > 0).map(|flow| flow.gains(component, self.subject.grid.cube()));
+        let gains =
+            prepared.solenoidal().filter(|_| component > 0).map(|flow| flow.gains(component, self.subject.grid.cube()));
         self.run(component, Kernel::Coefficients { step: transform.step(component), gains: gains.map(Arc::new) })?;
         let transforms = prepared.transforms(self.subject.grid);
         transforms.map_or(Ok(()), |transforms| self.run(component, Kernel::Synthesise(transforms.inverse.clone())))
@@ -253,7 +258,9 @@ impl<'a> Batch<'a> {
                 self.predict(component, prepared)?;
             }
             if self.uses(component, mode::INTERPOLATION) {
-                self.lattices.order(finest).try_for_each(|(level, index)| self.interpolate(component, &prepared.model, level, index))?;
+                self.lattices
+                    .order(finest)
+                    .try_for_each(|(level, index)| self.interpolate(component, &prepared.model, level, index))?;
             }
             if self.uses(component, mode::TRANSFORM) {
                 self.analyse(component, prepared)?;

@@ -35,7 +35,13 @@ struct Job<'a, 'b, 'c> {
 }
 
 /// Returns the stream's length. `fit` is the last fit of this field, and becomes the next.
-pub fn compress(session: &mut Session, field: &Field, options: &Options, fit: &mut Option<Fit>, sink: &mut Sink) -> Result<usize> {
+pub fn compress(
+    session: &mut Session,
+    field: &Field,
+    options: &Options,
+    fit: &mut Option<Fit>,
+    sink: &mut Sink,
+) -> Result<usize> {
     options.check(field.components())?;
     let header = Header::new(field, Grid::for_layout(field.layout()), options);
     let most = match options.bound {
@@ -50,7 +56,8 @@ pub fn compress(session: &mut Session, field: &Field, options: &Options, fit: &m
     let thorough = !matches!(options.bound, Bound::Absolute(bound) | Bound::Relative(bound) if bound > 0.0);
     let surveyed = Surveyed::new(session.backend, field, options.fill, thorough)?;
     let range = |c: usize| options.ranges.as_ref().map_or(surveyed.totals[c].range(), |ranges| Some(ranges[c]));
-    let half_ranges = (0..field.components()).map(|c| range(c).map_or(0.0, |Range { min, max }| 0.5 * max - 0.5 * min)).collect();
+    let half_ranges =
+        (0..field.components()).map(|c| range(c).map_or(0.0, |Range { min, max }| 0.5 * max - 0.5 * min)).collect();
     let mut job = Job { session, field, options, header, surveyed, half_ranges, fit, sink };
     let each = |tolerance| vec![tolerance; field.components()];
     let tolerances = match options.bound {
@@ -84,7 +91,15 @@ impl Job<'_, '_, '_> {
                 None => Fit::new(self.session, &plan, self.options)?,
             };
             let masking = plan.masking_zeros().filter(|_| fit.masks_zeros);
-            let written = encode::coded(self.session, &self.header, masking.as_ref().unwrap_or(&plan), &mut fit, self.options.effort, measure, self.sink)?;
+            let written = encode::coded(
+                self.session,
+                &self.header,
+                masking.as_ref().unwrap_or(&plan),
+                &mut fit,
+                self.options.effort,
+                measure,
+                self.sink,
+            )?;
             let bytes = written.as_ref().map_or(self.field.bytes(), |written| written.bytes) as f64;
             let growth = bytes / *fit.first_bytes.get_or_insert(bytes);
             if growth <= SLIPS[0] {
@@ -104,7 +119,8 @@ impl Job<'_, '_, '_> {
             let written = self.write(&self.relative(|c| searches[c].share()), true)?;
             let mut done = true;
             for ((search, square), half) in searches.iter_mut().zip(&written.mean_squares).zip(&self.half_ranges) {
-                let excess = if *square > 0.0 { 0.5 * log2(*square) - log2(*half) - 1.0 - allowed + 1e-6 } else { -CLOSE };
+                let excess =
+                    if *square > 0.0 { 0.5 * log2(*square) - log2(*half) - 1.0 - allowed + 1e-6 } else { -CLOSE };
                 done &= search.is_done(excess);
             }
             if done {
@@ -177,7 +193,9 @@ impl Search {
         self.at = match self.bracket {
             _ if self.tries >= MAX_TRIES => self.span[0],
             // A new fit may move the function, so a point that was under zero is approached again from below.
-            [Some(_), _] if !patience => (low.min(self.at) - CLOSE * (self.tries as f64 - 1.0).min(4.0)).max(self.span[0]),
+            [Some(_), _] if !patience => {
+                (low.min(self.at) - CLOSE * (self.tries as f64 - 1.0).min(4.0)).max(self.span[0])
+            }
             [Some(_), Some(_)] if !(low < next && next < high) => 0.5 * (low + high),
             _ => next.clamp(self.span[0], self.span[1]),
         };
@@ -191,7 +209,12 @@ impl Options {
         require!(self.bound != Bound::Ratio(0.0), "a ratio must be more than zero");
         for (component, range) in self.ranges.iter().flatten().enumerate() {
             let valid = range.min.is_finite() && range.max.is_finite() && range.min <= range.max;
-            require!(valid, "the range of component {component} must be finite and in order, but it is {} to {}", range.min, range.max);
+            require!(
+                valid,
+                "the range of component {component} must be finite and in order, but it is {} to {}",
+                range.min,
+                range.max
+            );
         }
         let given = self.ranges.as_ref().map_or(components, Vec::len);
         require!(given == components, "the field has {components} components, but {given} ranges were given");

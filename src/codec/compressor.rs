@@ -1,10 +1,12 @@
 //! The entry points. Each finds the device that holds the field, and runs there.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use super::backend::Backend;
 use super::cpu::CpuBackend;
 use super::fit::Fit;
+use super::gpu::GpuBackend;
 use super::plan::Surveyed;
 use super::session::{Session, Sink};
 use super::{Destination, Options, Range, Source, StreamInfo, compress, decode, format};
@@ -45,15 +47,32 @@ struct Devices {
     execution: Execution,
     progress: Option<Progress>,
     cpu: CpuBackend,
+    /// By ordinal.
+    gpus: HashMap<i32, GpuBackend>,
 }
 
 impl Devices {
     /// Runs `work` on the device that has this memory, and waits for it, also if it fails.
-    fn run<T>(&mut self, memory: Memory, field_bytes: usize, work: impl FnOnce(&mut Session) -> Result<T>) -> Result<T> {
+    fn run<T>(
+        &mut self,
+        memory: Memory,
+        field_bytes: usize,
+        work: impl FnOnce(&mut Session) -> Result<T>,
+    ) -> Result<T> {
         let _mode = FloatMode::enter();
-        let backend: &mut dyn Backend = &mut self.cpu;
-        require!(memory == Memory::Host, "the GPU kernels are not built yet");
-        let (ordinal, scratch_limit, progress) = (memory.ordinal(), self.execution.scratch_limit, self.progress.as_mut());
+        let backend: &mut dyn Backend = match memory {
+            Memory::Host => &mut self.cpu,
+            Memory::Gpu { ordinal } => {
+                let backend = match self.gpus.entry(ordinal) {
+                    Entry::Occupied(known) => known.into_mut(),
+                    Entry::Vacant(new) => new.insert(GpuBackend::new(Gpu::new(Some(ordinal), self.execution.stream)?)?),
+                };
+                backend.set_stream(self.execution.stream);
+                backend
+            }
+        };
+        let (ordinal, scratch_limit, progress) =
+            (memory.ordinal(), self.execution.scratch_limit, self.progress.as_mut());
         let mut session = Session { backend, ordinal, field_bytes, scratch_limit, progress };
         let result = work(&mut session);
         let finished = session.backend.finish();
@@ -63,7 +82,8 @@ impl Devices {
 
 impl Compressor {
     pub fn new(execution: Execution) -> Result<Self> {
-        let devices = Devices { execution, progress: None, cpu: CpuBackend::new(Cpu::new(&execution)?) };
+        let devices =
+            Devices { execution, progress: None, cpu: CpuBackend::new(Cpu::new(&execution)?), gpus: HashMap::new() };
         Ok(Self { devices, fits: HashMap::new() })
     }
 
@@ -78,8 +98,14 @@ impl Compressor {
 
     /// Finds each component's range, as a relative bound would.
     pub fn summarise(&mut self, field: &Field, fill: Option<f64>) -> Result<Vec<Summary>> {
-        let surveyed = self.devices.run(Memory::of(field)?, field.bytes(), |session| Surveyed::new(session.backend, field, fill, false))?;
-        Ok(surveyed.totals.iter().map(|total| Summary { range: total.range(), non_finite: total.non_finite != 0 }).collect())
+        let surveyed = self
+            .devices
+            .run(Memory::of(field)?, field.bytes(), |session| Surveyed::new(session.backend, field, fill, false))?;
+        Ok(surveyed
+            .totals
+            .iter()
+            .map(|total| Summary { range: total.range(), non_finite: total.non_finite != 0 })
+            .collect())
     }
 
     /// Compresses into new host memory.
@@ -109,7 +135,9 @@ impl Compressor {
     fn write(&mut self, field: &Field, options: &Options, sink: &mut Sink) -> Result<usize> {
         let _span = tracing::info_span!("compress", shape = ?field.shape(), components = field.components()).entered();
         let mut fit = options.name.as_ref().and_then(|name| self.fits.remove(name));
-        let bytes = self.devices.run(Memory::of(field)?, field.bytes(), |session| compress::compress(session, field, options, &mut fit, sink))?;
+        let bytes = self.devices.run(Memory::of(field)?, field.bytes(), |session| {
+            compress::compress(session, field, options, &mut fit, sink)
+        })?;
         if let (Some(name), Some(fit)) = (&options.name, fit) {
             if self.fits.len() >= KEPT_FITS {
                 self.fits.clear();
@@ -126,7 +154,12 @@ impl Compressor {
     }
 
     /// Decodes a box into a field of the box's shape, reading only the chunks that it touches.
-    pub fn decompress_region<'a>(&mut self, stream: impl Into<Source<'a>>, region: &Region, field: &mut FieldMut) -> Result<()> {
+    pub fn decompress_region<'a>(
+        &mut self,
+        stream: impl Into<Source<'a>>,
+        region: &Region,
+        field: &mut FieldMut,
+    ) -> Result<()> {
         self.read(stream.into(), Some(region), 1, field.view())
     }
 
@@ -138,16 +171,21 @@ impl Compressor {
     }
 
     fn read(&mut self, stream: Source, region: Option<&Region>, factor: usize, field: &Field) -> Result<()> {
-        let _span = tracing::info_span!("decompress", shape = ?field.shape(), components = field.components()).entered();
+        let _span =
+            tracing::info_span!("decompress", shape = ?field.shape(), components = field.components()).entered();
         let (directory, _) = format::open(&stream)?;
         let header = &directory.header;
         let region = region.cloned().unwrap_or_else(|| Region::whole(header.shape()));
         region.check_within(header.shape())?;
         let shape: Vec<_> = region.shape.iter().map(|n| n.div_ceil(factor)).collect();
-        let [wanted, given] = [(header.components, header.dtype, &shape[..]), (field.components(), field.dtype(), field.shape())];
-        let describe = |(components, dtype, shape)| format!("{components} component(s) of {dtype} with shape {shape:?}");
+        let [wanted, given] =
+            [(header.components, header.dtype, &shape[..]), (field.components(), field.dtype(), field.shape())];
+        let describe =
+            |(components, dtype, shape)| format!("{components} component(s) of {dtype} with shape {shape:?}");
         require!(wanted == given, "the stream decodes to {}, but the field has {}", describe(wanted), describe(given));
-        self.devices.run(Memory::of(field)?, field.bytes(), |session| decode::decode(session, &stream, &directory, &region, factor.ilog2(), field))?;
+        self.devices.run(Memory::of(field)?, field.bytes(), |session| {
+            decode::decode(session, &stream, &directory, &region, factor.ilog2(), field)
+        })?;
         tracing::info!(field_bytes = field.bytes(), "decompressed");
         Ok(())
     }

@@ -75,8 +75,23 @@ pub const CONTEXTS: usize = (FIX_MOVE.first + 1) as usize;
 pub const FAMILIES: [Family; 17] = {
     let [a, b, c, d] = LEANING_MISS;
     [
-        ESCAPE, CLASS, DETAIL_ROW, DETAIL_KIND, DETAIL_OFFSET, MISS, a, b, c, d, STAGE_ROW, STAGE_MISS, EXTENT,
-        COEFFICIENT, FIX_COUNT, FIX_GAP, FIX_MOVE,
+        ESCAPE,
+        CLASS,
+        DETAIL_ROW,
+        DETAIL_KIND,
+        DETAIL_OFFSET,
+        MISS,
+        a,
+        b,
+        c,
+        d,
+        STAGE_ROW,
+        STAGE_MISS,
+        EXTENT,
+        COEFFICIENT,
+        FIX_COUNT,
+        FIX_GAP,
+        FIX_MOVE,
     ]
 };
 

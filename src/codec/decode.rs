@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::Source;
 use super::backend::{Backend, Coding, Kernel, Span, mode};
 use super::batch::{Batch, Prepared, Subject};
 use super::bytes::Place;
@@ -9,7 +10,6 @@ use super::format::{Directory, PREAMBLE_BYTES};
 use super::grid::{Block, volume};
 use super::plan::cells_of;
 use super::session::Session;
-use super::Source;
 use crate::{Error, Field, Region, Result};
 
 /// A chunk in a stream.
@@ -36,7 +36,13 @@ pub struct Admitted<'a> {
 }
 
 /// `on_gpu` is the GPU whose memory the backend can read, if any.
-pub fn admit<'a>(backend: &mut dyn Backend, on_gpu: Option<i32>, stream: &Source<'a>, directory: &Directory, chunks: &[Chunk]) -> Result<Admitted<'a>> {
+pub fn admit<'a>(
+    backend: &mut dyn Backend,
+    on_gpu: Option<i32>,
+    stream: &Source<'a>,
+    directory: &Directory,
+    chunks: &[Chunk],
+) -> Result<Admitted<'a>> {
     let (mut held, mut spans) = (Vec::new(), Vec::new());
     for run in chunks.chunk_by(|a, b| a.start + a.bytes == b.start) {
         let (start, bytes) = (run[0].start, run.iter().map(|chunk| chunk.bytes).sum());
@@ -47,17 +53,29 @@ pub fn admit<'a>(backend: &mut dyn Backend, on_gpu: Option<i32>, stream: &Source
                 held[held.len() - 1].as_ptr().expose_provenance()
             }
         };
-        spans.extend(run.iter().map(|chunk| Span { address: first + (chunk.start - start) as usize, bytes: chunk.bytes as usize }));
+        spans.extend(
+            run.iter()
+                .map(|chunk| Span { address: first + (chunk.start - start) as usize, bytes: chunk.bytes as usize }),
+        );
     }
     let (addresses, checksums): (_, Vec<_>) = backend.admit(&spans)?.into_iter().unzip();
     match chunks.iter().zip(checksums).find(|(chunk, checksum)| directory.checksums[chunk.index] != *checksum) {
-        Some((chunk, _)) => Err(Error::corrupt(format!("the stream is damaged: chunk {} fails its checksum", chunk.index))),
+        Some((chunk, _)) => {
+            Err(Error::corrupt(format!("the stream is damaged: chunk {} fails its checksum", chunk.index)))
+        }
         None => Ok(Admitted { addresses, _bytes: held }),
     }
 }
 
 /// Decodes every `2^shift`-th cell of a region. Nothing is written unless all its chunks pass their checksums.
-pub fn decode(session: &mut Session, stream: &Source, directory: &Directory, region: &Region, shift: u32, field: &Field) -> Result<()> {
+pub fn decode(
+    session: &mut Session,
+    stream: &Source,
+    directory: &Directory,
+    region: &Region,
+    shift: u32,
+    field: &Field,
+) -> Result<()> {
     let (header, grid) = (&directory.header, &directory.header.grid);
     let chunks: Vec<_> = chunks(directory).filter(|chunk| grid.touches(chunk.block, region)).collect();
     let admitted = admit(session.backend, session.ordinal, stream, directory, &chunks)?;
@@ -79,15 +97,19 @@ pub fn decode(session: &mut Session, stream: &Source, directory: &Directory, reg
         let (mut batch, mut addresses) = (Batch::start(session.backend, subject, &blocks)?, addresses.to_vec());
         // Interpolation can stop early if nothing else needs its finer levels, and its cells are the ones wanted.
         let coarse = |chunk: &Chunk| {
-            let plain = |coding: &Coding| matches!(coding.mode, mode::CONSTANT | mode::INTERPOLATION) && coding.has_detail == 0;
+            let plain =
+                |coding: &Coding| matches!(coding.mode, mode::CONSTANT | mode::INTERPOLATION) && coding.has_detail == 0;
             (0..3).all(|a| chunk.block.first[a] * grid.tile[a] % (1 << shift) == 0) && chunk.codings.iter().all(plain)
         };
         let finest = if shift > 0 && !grid.line && batched.iter().all(coarse) { shift } else { 0 };
         for band in subject.bands() {
             batch.open(band.clone(), |component, index, tile| {
                 let chunk = &batched[tile.block as usize];
-                let coding = chunk.codings.get(component * volume(chunk.block.tiles) + index - tile.block_start as usize);
-                tile.coding = coding.copied().unwrap_or(Coding { bytes: tile.cells * header.dtype.size() as u32, ..Coding::default() });
+                let coding =
+                    chunk.codings.get(component * volume(chunk.block.tiles) + index - tile.block_start as usize);
+                tile.coding = coding
+                    .copied()
+                    .unwrap_or(Coding { bytes: tile.cells * header.dtype.size() as u32, ..Coding::default() });
                 tile.address = addresses[tile.block as usize];
                 addresses[tile.block as usize] += u64::from(tile.coding.bytes);
             })?;

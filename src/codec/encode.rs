@@ -32,8 +32,11 @@ impl Writer<'_, '_> {
             first = tiles.end;
             let own = packed.chunks(count).flat_map(|component| &component[tiles.clone()]);
             if !self.directory.verbatim {
-                let coded = |&(coding, Packed { bytes, ways_log2, has_detail, .. }): &(Coding, Packed)| {
-                    Coding { bytes, ways_log2, has_detail, ..coding }
+                let coded = |&(coding, Packed { bytes, ways_log2, has_detail, .. }): &(Coding, Packed)| Coding {
+                    bytes,
+                    ways_log2,
+                    has_detail,
+                    ..coding
                 };
                 self.directory.tiles.extend(own.clone().map(coded));
             }
@@ -62,7 +65,15 @@ impl Writer<'_, '_> {
 }
 
 /// Codes a field. Returns nothing if its values are better stored as they are.
-pub fn coded(session: &mut Session, header: &Header, plan: &Plan, fit: &mut Fit, effort: Effort, measure: bool, sink: &mut Sink) -> Result<Option<Written>> {
+pub fn coded(
+    session: &mut Session,
+    header: &Header,
+    plan: &Plan,
+    fit: &mut Fit,
+    effort: Effort,
+    measure: bool,
+    sink: &mut Sink,
+) -> Result<Option<Written>> {
     let subject = plan.subject(fit.modes.contains(&mode::INTERPOLATION), fit.prepared.solenoidal().is_some());
     let (model, mappings) = (fit.prepared.model.clone(), plan.mappings.clone());
     let directory = Directory { header: header.clone(), mappings, model, ..Directory::default() };
@@ -81,7 +92,9 @@ pub fn coded(session: &mut Session, header: &Header, plan: &Plan, fit: &mut Fit,
             let (mut batch, mut packed) = (Batch::start(session.backend, subject, blocks)?, Vec::new());
             let indices = batch.indices.clone();
             for band in subject.bands() {
-                batch.open(band.clone(), |c, i, tile| tile.coding = plan.coding(c, indices[i], modes[tile.block as usize]))?;
+                batch.open(band.clone(), |c, i, tile| {
+                    tile.coding = plan.coding(c, indices[i], modes[tile.block as usize])
+                })?;
                 batch.code(&mut fit.prepared, 0)?;
                 batch.finish(measure)?;
                 let Some(results) = batch.backend.pack(max_turns)? else { return Ok(None) };
@@ -89,9 +102,14 @@ pub fn coded(session: &mut Session, header: &Header, plan: &Plan, fit: &mut Fit,
             }
             Ok(Some(packed))
         })?;
-        for ((largest, squares, cells), tiles) in errors.iter_mut().zip(packed.chunks(packed.len() / plan.components())) {
+        for ((largest, squares, cells), tiles) in errors.iter_mut().zip(packed.chunks(packed.len() / plan.components()))
+        {
             for (_, tile) in tiles {
-                (*largest, *squares, *cells) = (largest.max(tile.max_error), *squares + u128::from(tile.squares), *cells + u64::from(tile.unmasked));
+                (*largest, *squares, *cells) = (
+                    largest.max(tile.max_error),
+                    *squares + u128::from(tile.squares),
+                    *cells + u64::from(tile.unmasked),
+                );
             }
         }
         if !writer.add(session.backend, blocks, &packed)? {
@@ -111,7 +129,15 @@ pub fn coded(session: &mut Session, header: &Header, plan: &Plan, fit: &mut Fit,
 /// Stores a field's values as they are.
 pub fn verbatim(session: &mut Session, header: &Header, field: &Field, sink: &mut Sink) -> Result<Written> {
     let (grid, cells) = (&header.grid, &cells_of(&header.grid, field, &Region::whole(field.shape()), 0));
-    let subject = Subject { grid, cells, mappings: &[], encoding: true, has_classes: false, interpolated: false, solenoidal: false };
+    let subject = Subject {
+        grid,
+        cells,
+        mappings: &[],
+        encoding: true,
+        has_classes: false,
+        interpolated: false,
+        solenoidal: false,
+    };
     let directory = Directory { header: header.clone(), verbatim: true, ..Directory::default() };
     let mut writer = Writer { sink, directory, chunk_bytes: 0 };
     for blocks in grid.chunks().collect::<Vec<_>>().chunks(session.chunks_per_batch(&subject)?) {

@@ -161,10 +161,15 @@ impl Mapping {
             _ => {
                 mapping.test = test::SAME_BITS;
                 mapping.shift = survey.set_bits.trailing_zeros().min(-exponent(epsilon) as u32);
-                mapping.grain = if survey.quantum.is_finite() { power_of_two(exponent(survey.quantum).max(-1022)) } else { 0.0 };
+                mapping.grain =
+                    if survey.quantum.is_finite() { power_of_two(exponent(survey.quantum).max(-1022)) } else { 0.0 };
                 mapping.step = coarsest_step(0.5 * max - 0.5 * min).max(mapping.grain);
                 // On one side of zero, values that span decades are smoother as logarithms.
-                if mapping.shift == 0 && (min >= 0.0 || max <= 0.0) && octaves[1] - octaves[0] > 8.0 && mapping.step > mapping.grain {
+                if mapping.shift == 0
+                    && (min >= 0.0 || max <= 0.0)
+                    && octaves[1] - octaves[0] > 8.0
+                    && mapping.step > mapping.grain
+                {
                     (mapping.logarithmic, mapping.step) = (1, coarsest_step(0.5 * (octaves[1] - octaves[0])));
                 }
                 1.0
@@ -172,7 +177,8 @@ impl Mapping {
         };
         mapping.masks_zero = mapping.logarithmic;
         mapping.inverse = 1.0 / mapping.step;
-        let [low, high] = (if mapping.logarithmic != 0 { octaves } else { [min, max] }).map(|end| end * mapping.inverse);
+        let [low, high] =
+            (if mapping.logarithmic != 0 { octaves } else { [min, max] }).map(|end| end * mapping.inverse);
         mapping.base = (0.5 * low + 0.5 * high).round_ties_even();
         let margin = rounding + 2.0 * ulp(0.5 * (high - low) + 2.0, Dtype::F32);
         mapping.reach = if margin < 0.1 { ((0.5 - margin) * 4096.0).floor() as f32 / 4096.0 } else { 0.0 };
@@ -214,7 +220,13 @@ impl Mapping {
 
     /// The class that a tile's cells most likely have besides `first`.
     pub fn second_class(&self, first: u8) -> u8 {
-        if self.logarithmic != 0 && self.min < 0.0 && self.max > 0.0 { first ^ 1 } else if self.masks_zero != 0 { class::ZERO } else { class::SPECIAL }
+        if self.logarithmic != 0 && self.min < 0.0 && self.max > 0.0 {
+            first ^ 1
+        } else if self.masks_zero != 0 {
+            class::ZERO
+        } else {
+            class::SPECIAL
+        }
     }
 
     #[inline(always)]
@@ -260,7 +272,9 @@ impl Mapping {
         // An error that equals the bound counts only if the subtraction was exact.
         let absolute = (error.abs() < self.bound) | (error.abs() == self.bound) & (d - error == v) & (v + error == d);
         let pointwise = (error.abs() < self.bound * v.abs()) | (d == v);
-        let within = (self.test == test::ABSOLUTE) & absolute | (self.test == test::POINTWISE) & pointwise | (decoded.bits() == original.bits());
+        let within = (self.test == test::ABSOLUTE) & absolute
+            | (self.test == test::POINTWISE) & pointwise
+            | (decoded.bits() == original.bits());
         within & (d != self.fill)
     }
 

@@ -22,6 +22,7 @@ mod model;
 // The kernels, and what they share with the code above.
 mod backend;
 mod cpu;
+mod gpu;
 
 mod contexts;
 mod exact;

@@ -36,7 +36,10 @@ impl Surveyed {
         for chunks in grid.chunks().collect::<Vec<_>>().chunks(SURVEY_TILES.div_ceil(volume(grid.chunk))) {
             let (list, indices) = Tile::list(&grid, chunks);
             for (cells, surveys) in cells.iter().zip(&mut tiles) {
-                indices.iter().zip(backend.survey(&list, cells, fill, thorough)?).for_each(|(&index, found)| surveys[index] = found);
+                indices
+                    .iter()
+                    .zip(backend.survey(&list, cells, fill, thorough)?)
+                    .for_each(|(&index, found)| surveys[index] = found);
             }
         }
         let totals = tiles.iter().map(|tiles| tiles.iter().fold(Survey::EMPTY, Survey::merge)).collect();
@@ -53,7 +56,11 @@ pub struct Plan<'a> {
 
 impl<'a> Plan<'a> {
     pub fn new(field: &'a Surveyed, tolerances: &[Tolerance]) -> Self {
-        let mappings = field.totals.iter().zip(tolerances).map(|(total, &tolerance)| Mapping::plan(total, tolerance, field.dtype, field.fill));
+        let mappings = field
+            .totals
+            .iter()
+            .zip(tolerances)
+            .map(|(total, &tolerance)| Mapping::plan(total, tolerance, field.dtype, field.fill));
         let mut plan = Self { field, mappings: mappings.collect(), has_classes: false };
         plan.has_classes = plan.mappings.iter().zip(&field.totals).any(|(mapping, total)| classes(mapping, total).1);
         plan
@@ -64,7 +71,10 @@ impl<'a> Plan<'a> {
     pub fn masking_zeros(&self) -> Option<Self> {
         let varied = self.field.tiles.iter().flatten().filter(|tile| tile.min < tile.max);
         let (all, with_zeros) = varied.fold((0, 0), |(all, with), tile| (all + 1, with + tile.has_zero));
-        let masked = |(mapping, total): (&Mapping, &Survey)| Mapping { masks_zero: mapping.masks_zero | total.has_zero, ..*mapping };
+        let masked = |(mapping, total): (&Mapping, &Survey)| Mapping {
+            masks_zero: mapping.masks_zero | total.has_zero,
+            ..*mapping
+        };
         let mappings: Vec<_> = self.mappings.iter().zip(&self.field.totals).map(masked).collect();
         let changed = mappings.iter().zip(&self.mappings).any(|(new, old)| new.masks_zero != old.masks_zero);
         (changed && 3 * with_zeros > all).then_some(Self { field: self.field, mappings, has_classes: true })
@@ -99,7 +109,13 @@ impl<'a> Plan<'a> {
             () => Some((0.5 * (low + high) * LEVEL_UNITS).round_ties_even() / LEVEL_UNITS),
         };
         let mode = if level.is_some() { mode::CONSTANT } else { mode };
-        Coding { mode, class: class.into(), mixed: mixed.into(), level: level.unwrap_or(0.0) + 0.0, ..Coding::default() }
+        Coding {
+            mode,
+            class: class.into(),
+            mixed: mixed.into(),
+            level: level.unwrap_or(0.0) + 0.0,
+            ..Coding::default()
+        }
     }
 
     /// How many of a block's tiles, over all components, have anything to code.

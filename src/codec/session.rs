@@ -26,7 +26,8 @@ impl Session<'_> {
             return Err(Error::new(ErrorKind::OutOfMemory, message));
         }
         // Equal batches keep the device as full in the last as in the first.
-        let (most, chunks) = (subject.chunks_per_batch(self.backend, limit.min(self.field_bytes)).max(1), subject.grid.chunk_count());
+        let (most, chunks) =
+            (subject.chunks_per_batch(self.backend, limit.min(self.field_bytes)).max(1), subject.grid.chunk_count());
         Ok(chunks.div_ceil(chunks.div_ceil(most)))
     }
 
@@ -49,7 +50,12 @@ impl Sink<'_> {
     pub fn room(&mut self, start: usize, bytes: usize) -> Result<usize> {
         match self {
             Self::Growing(stream) => {
-                let exhausted = |_| Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {} bytes for the stream", start + bytes));
+                let exhausted = |_| {
+                    Error::new(
+                        ErrorKind::OutOfMemory,
+                        format!("cannot allocate {} bytes for the stream", start + bytes),
+                    )
+                };
                 stream.try_reserve((start + bytes).saturating_sub(stream.len())).map_err(exhausted)?;
                 stream.resize(stream.len().max(start + bytes), 0);
                 Ok(stream[start..].as_mut_ptr().expose_provenance())
@@ -68,7 +74,9 @@ impl Sink<'_> {
         // SAFETY: `room` has checked the range, and the copy is done before `bytes` goes.
         unsafe {
             if let Self::Fixed(_, Some(gpu)) = self {
-                return gpu.copy(address, bytes.as_ptr().expose_provenance(), bytes.len()).and_then(|()| gpu.synchronise());
+                return gpu
+                    .copy(address, bytes.as_ptr().expose_provenance(), bytes.len())
+                    .and_then(|()| gpu.synchronise());
             }
             std::ptr::with_exposed_provenance_mut::<u8>(address).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len());
         }

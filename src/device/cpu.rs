@@ -57,7 +57,7 @@ impl Cpu {
     /// benefits, so mark the closure and all that it calls `#[inline(always)]`.
     #[inline(always)]
     pub fn simd<R>(&self, kernel: impl FnOnce() -> R) -> R {
-        /*TEMP*/ match self.arch { pulp::Arch::V3(s) => s.vectorize(kernel), _ => unreachable!() }
+        self.arch.dispatch(kernel)
     }
 
     /// Runs `kernel` on the widest vectors of this type.

@@ -25,12 +25,15 @@ impl<T: Element> Run<T> {
         let [z, y, x] = if cells.line != 0 { [0, 0, y * LANES as i64] } else { [z, y, x] };
         let between = (1 << cells.shift) - 1;
         let held = |i: i64, axis: usize| (cells.start[axis]..cells.end[axis]).contains(&i) && i & between == 0;
-        let (first, end) = ((x.max(cells.start[2]) + between) & !between, cells.end[2].min(x + i64::from(tile.size[2])));
+        let (first, end) =
+            ((x.max(cells.start[2]) + between) & !between, cells.end[2].min(x + i64::from(tile.size[2])));
         let steps = |i: i64, axis: usize| ((i - cells.start[axis]) >> cells.shift).wrapping_mul(cells.strides[axis]);
         let offset = steps(z, 0).wrapping_add(steps(y, 1)).wrapping_add(steps(first, 2));
-        let pointer = std::ptr::with_exposed_provenance_mut::<T>(cells.address as usize).wrapping_offset(offset as isize);
+        let pointer =
+            std::ptr::with_exposed_provenance_mut::<T>(cells.address as usize).wrapping_offset(offset as isize);
         // A tile's rows are too short for the hardware to see them coming.
-        let ahead = pointer.wrapping_offset(if tile.size[0] > 1 { cells.strides[0] } else { 16 * cells.strides[1] } as isize);
+        let ahead =
+            pointer.wrapping_offset(if tile.size[0] > 1 { cells.strides[0] } else { 16 * cells.strides[1] } as isize);
         (0..=LANES).step_by(64 / size_of::<T>()).for_each(|lane| prefetch(ahead.wrapping_add(lane)));
         Self {
             pointer,
@@ -171,7 +174,8 @@ impl Job<'_> {
             _ => lanes!(|lane| mapping.value(places[lane], true, classes[lane] == class::NEGATIVE)),
         };
         if self.has_other_classes() {
-            values = lanes!(|lane| if classes[lane] >= class::ZERO { mapping.masked(classes[lane]) } else { values[lane] });
+            values =
+                lanes!(|lane| if classes[lane] >= class::ZERO { mapping.masked(classes[lane]) } else { values[lane] });
         }
         values
     }

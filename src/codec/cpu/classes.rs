@@ -38,14 +38,24 @@ pub fn code<T: Element>(job: &mut Job) {
                 behind[x] != behind_above[x],
                 earlier[x] != earlier_above[x],
             ];
-            if x < width { CLASS.at(changes.iter().fold(0, |bits, &change| 2 * bits + u32::from(change)), 0) } else { IDLE }
+            if x < width {
+                CLASS.at(changes.iter().fold(0, |bits, &change| 2 * bits + u32::from(change)), 0)
+            } else {
+                IDLE
+            }
         });
         let mut symbols = [0; LANES];
         if job.coder.encoding {
             let values = Run::<T>::new(&job.pass.cells, tile, row).read();
             let plain = mapping.masks_zero == 0 && !is_suspect(&values, mapping.fill);
             let now: Classes = if plain { [class::ORDINARY; LANES] } else { lanes!(|x| mapping.class_of(values[x])) };
-            symbols = lanes!(|x| if now[x] == above[x] { 0 } else if now[x] == other[x] { 1 } else { 2 + u32::from(now[x]) });
+            symbols = lanes!(|x| if now[x] == above[x] {
+                0
+            } else if now[x] == other[x] {
+                1
+            } else {
+                2 + u32::from(now[x])
+            });
         }
         let symbols = job.coder.numbers(&contexts, &symbols);
         let now: Classes = lanes!(|x| match symbols[x] {

@@ -26,11 +26,8 @@ pub struct Lookup {
 
 impl Lookup {
     pub fn set(&mut self, tables: &Tables) {
-        for (context, sums) in tables.0.iter().enumerate() {
-            for token in 0..TOKENS {
-                self.symbols[context * TOKENS + token] = u32::from(sums[token + 1] - sums[token]) << 16 | u32::from(sums[token]);
-                self.ends[context][token] = (sums[token + 1] - 1) as i16;
-            }
+        for ((own, end), symbol) in self.symbols.iter_mut().zip(self.ends.as_flattened_mut()).zip(tables.symbols()) {
+            (*own, *end) = (symbol, ((symbol >> 16) + (symbol & 0xffff) - 1) as i16);
         }
     }
 }
@@ -124,9 +121,17 @@ impl State {
             if any >> CONTEXT_SHIFT != IDLE {
                 let symbols: [u32; WAYS] = lanes!(|way| lookup.symbols[(records[way] >> TOKEN_SHIFT) as usize]);
                 let frequencies: [u32; WAYS] = lanes!(|way| symbols[way] >> 16);
-                states = spill(states, lanes!(|way| u32::from(states[way] >> (32 - PRECISION) >= frequencies[way])), &mut words);
+                states = spill(
+                    states,
+                    lanes!(|way| u32::from(states[way] >> (32 - PRECISION) >= frequencies[way])),
+                    &mut words,
+                );
                 states = lanes!(|way| {
-                    let quotient = if WAYS < 8 { states[way] / frequencies[way].max(1) } else { divide(states[way], frequencies[way]) };
+                    let quotient = if WAYS < 8 {
+                        states[way] / frequencies[way].max(1)
+                    } else {
+                        divide(states[way], frequencies[way])
+                    };
                     states[way] + quotient * ((1 << PRECISION) - frequencies[way]) + (symbols[way] & 0xffff)
                 });
             }
@@ -139,7 +144,8 @@ impl State {
     #[inline(always)]
     fn refill<const WAYS: usize>(&mut self, mut states: [u32; WAYS]) -> [u32; WAYS] {
         for way in set_bits(ballot::<WAYS>(&lanes!(|way| u32::from(states[way] < LOW)))) {
-            states[way % WAYS] = states[way % WAYS] << 16 | u32::from(self.words.get(self.position).copied().unwrap_or(0));
+            states[way % WAYS] =
+                states[way % WAYS] << 16 | u32::from(self.words.get(self.position).copied().unwrap_or(0));
             self.position += 1;
         }
         states
@@ -159,9 +165,12 @@ impl State {
                 for way in set_bits(ballot::<WAYS>(&lanes!(|way| u32::from(slots[way] >= symbols[way] >> 16)))) {
                     let (context, slot) = ((contexts[way % WAYS] >> CONTEXT_SHIFT) as usize, slots[way % WAYS] as i16);
                     let token = lookup.ends[context].iter().map(|&end| u16::from(end < slot)).sum::<u16>();
-                    (values[way % WAYS], symbols[way % WAYS]) = (token.into(), lookup.symbols[context * TOKENS + usize::from(token) % TOKENS]);
+                    (values[way % WAYS], symbols[way % WAYS]) =
+                        (token.into(), lookup.symbols[context * TOKENS + usize::from(token) % TOKENS]);
                 }
-                states = self.refill(lanes!(|way| (symbols[way] >> 16) * (states[way] >> PRECISION) + (slots[way] - (symbols[way] & 0xffff))));
+                states = self
+                    .refill(lanes!(|way| (symbols[way] >> 16) * (states[way] >> PRECISION)
+                        + (slots[way] - (symbols[way] & 0xffff))));
             }
             if any & 15 << COUNT_SHIFT != 0 {
                 let counts: [u32; WAYS] = lanes!(|way| contexts[way] >> COUNT_SHIFT & 15);
@@ -223,7 +232,8 @@ impl Coder<'_> {
     fn record(&mut self, records: Words) {
         let weight = |record: &u32| {
             let has = |mask: u32| record & mask != 0;
-            (if has((1 << COUNT_SHIFT) - 1) { record >> COUNT_SHIFT & 15 } else { 0 }) + 4 * u32::from(has(TOKEN_MASK << TOKEN_SHIFT))
+            (if has((1 << COUNT_SHIFT) - 1) { record >> COUNT_SHIFT & 15 } else { 0 })
+                + 4 * u32::from(has(TOKEN_MASK << TOKEN_SHIFT))
         };
         self.state.weight += records.iter().map(weight).sum::<u32>();
         self.state.records.push(records);
@@ -260,7 +270,8 @@ impl Coder<'_> {
         for round in 0..4 {
             let parts = by_ways!(state.ways_log2, state.decode(self.lookup, &contexts, round > 0));
             if round == 0 {
-                (values, escaping) = (parts, ballot::<LANES>(&lanes!(|lane| u32::from(parts[lane] >> raw[lane] == LAST_TOKEN))));
+                (values, escaping) =
+                    (parts, ballot::<LANES>(&lanes!(|lane| u32::from(parts[lane] >> raw[lane] == LAST_TOKEN))));
             }
             for lane in set_bits(if round > 0 { escaping } else { 0 }) {
                 let (token, mut part) = (parts[lane] >> MAX_RAW_BITS, parts[lane] & ((1 << MAX_RAW_BITS) - 1));

@@ -23,7 +23,7 @@ fn sides(row: &Row, width: usize) -> Row {
 #[inline(always)]
 pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
     let ([nz, ny, nx], encoding, inverse) = (job.room.cube.map(|n| n as usize), job.coder.encoding, 1.0 / step);
-    let (k20, k24, k25, k26) = (knob(20, 0.42), knob(24, 0.08), knob(25, 0.08), knob(26, 0.25));
+    let (k20, k24, k25, k26) = (knob(20, 0.42), knob(24, 0.08), knob(25, 0.24), knob(26, 0.25));
     let k28 = knob(28, 0.7);
 
     // From here the second extra plane holds the guess as it is believed, and the values what it leaves, in steps.
@@ -31,7 +31,8 @@ pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
     for row in 0..if encoding || gains.is_some() { nz * ny } else { 0 } {
         let mut guess = [0.0; LANES];
         if let Some(Gains { gains, bands }) = gains {
-            let gains = &gains.as_chunks::<BANDS>().0[usize::from(bands[0][row / ny]) * BANDS + usize::from(bands[1][row % ny])];
+            let gains = &gains.as_chunks::<BANDS>().0
+                [usize::from(bands[0][row / ny]) * BANDS + usize::from(bands[1][row % ny])];
             if believed.0 != gains.as_ptr() {
                 believed = (gains.as_ptr(), lanes!(|x| gains[usize::from(bands[2][x]) % BANDS]));
             }
@@ -46,12 +47,16 @@ pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
         }
     }
     let changes = lanes!(|z| zigzag(extents[z.max(1) - 1] * i32::from(z > 0) - extents[z]));
-    let changes = job.coder.numbers(&lanes!(|z| if z < nz { EXTENT.at(0, if z == 0 { 3 } else { 0 }) } else { IDLE }), &changes);
+    let changes =
+        job.coder.numbers(&lanes!(|z| if z < nz { EXTENT.at(0, if z == 0 { 3 } else { 0 }) } else { IDLE }), &changes);
     // The first row has no neighbours, so its size and length are sent.
     let first = &job.values[0];
     let size = level(0.25 * (first[1].abs() + first[2].abs()) + 0.25 * (first[3].abs() + first[4].abs()));
     let length = 32 - ballot::<LANES>(&lanes!(|x| u32::from(first[x].abs() >= 1.0))).leading_zeros();
-    let head = job.coder.numbers(&lanes!(|x| if x < 2 { EXTENT.at(1, 2) } else { IDLE }), &lanes!(|x| if x == 0 { size / 2 } else { length }));
+    let head = job.coder.numbers(
+        &lanes!(|x| if x < 2 { EXTENT.at(1, 2) } else { IDLE }),
+        &lanes!(|x| if x == 0 { size / 2 } else { length }),
+    );
     let (top, length) = ((2 * head[0].min(LEVELS) + 8) as f32, head[1].max(1) as f32);
 
     // Sizes in this plane and the two before, with an empty row at each end.
@@ -65,23 +70,44 @@ pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
             let row = z * ny + y;
             let (mut decoded, mut sizes) = ([0.0; LANES], [0.0; LANES]);
             if y < extent as usize {
-                let (direct, diagonal): (Row, Row) = (lanes!(|x| above[x] + last[y + 1][x]), lanes!(|x| last[y][x] + last[y + 2][x]));
+                let (direct, diagonal): (Row, Row) =
+                    (lanes!(|x| above[x] + last[y + 1][x]), lanes!(|x| last[y][x] + last[y + 2][x]));
                 let beside = sides(&lanes!(|x| direct[x].mul_add(1.5, diagonal[x])), nx);
                 let weight = 6 * u32::from(y > 0) + 2 * u32::from(y > 1) + 2 * u32::from(z > 1);
-                let norm = 1.0 / (weight as f32 + if z == 0 { 0.0 } else if y > 0 { 13.0 } else { 9.5 }).max(1.0);
-                let scale: Row = lanes!(|x| norm * direct[x].mul_add(3.0, (older[x] + now[y + 1][x]).mul_add(2.0, diagonal[x].mul_add(1.5, beside[x]))));
+                let norm = 1.0
+                    / (weight as f32
+                        + if z == 0 {
+                            0.0
+                        } else if y > 0 {
+                            13.0
+                        } else {
+                            9.5
+                        })
+                    .max(1.0);
+                let scale: Row = lanes!(|x| norm
+                    * direct[x]
+                        .mul_add(3.0, (older[x] + now[y + 1][x]).mul_add(2.0, diagonal[x].mul_add(1.5, beside[x]))));
                 let mut levels: Words = lanes!(|x| level(scale[x]));
                 if row == 0 {
                     let falling = |x: usize| ((28.0 - top).min(-8.0)).mul_add((x as f32 / length).sqrt(), top);
-                    levels = lanes!(|x| truncate(clamp(if x == 0 { top + 8.0 } else { falling(x) }, 0.0, (LEVELS - 1) as f32)) as u32);
+                    levels = lanes!(|x| truncate(clamp(
+                        if x == 0 { top + 8.0 } else { falling(x) },
+                        0.0,
+                        (LEVELS - 1) as f32
+                    )) as u32);
                 }
                 // Small coefficients crowd toward zero, so they decode to less than the middle of their bin.
                 let crowding: Row = lanes!(|x| if row == 0 { 0.0 } else { k26 / (k26 + clamp(scale[x], 0.0, 1e6)) });
                 let exact = &job.values[row];
                 let codes = lanes!(|x| zigzag(truncate(exact[x] + k20.copysign(exact[x]))));
-                let codes = job.coder.numbers(&lanes!(|x| if x < nx { COEFFICIENT.at_level(levels[x]) } else { IDLE }), &codes);
+                let codes =
+                    job.coder.numbers(&lanes!(|x| if x < nx { COEFFICIENT.at_level(levels[x]) } else { IDLE }), &codes);
                 let steps: Row = lanes!(|x| unzigzag(codes[x]) as f32);
-                decoded = lanes!(|x| if codes[x] == 0 { 0.0 } else { step * (steps[x].abs() + crowding[x].mul_add(-k25 * 3.0, k24)).copysign(steps[x]) });
+                decoded = lanes!(|x| if codes[x] == 0 {
+                    0.0
+                } else {
+                    step * (steps[x].abs() + crowding[x].mul_add(-k25, k24)).copysign(steps[x])
+                });
                 sizes = lanes!(|x| steps[x].abs());
                 if row == 0 {
                     // The tile's mean says nothing of its neighbours.
@@ -103,9 +129,11 @@ pub fn fix<T: Element>(job: &mut Job) {
     let (tile, mapping, width) = (job.tile, &job.pass.mapping, job.tile.size[2]);
     let (span, mut fixes) = (2.0 * mapping.reach, Vec::new());
     for row in 0..if job.coder.encoding { tile.rows() } else { 0 } {
-        let (exact, classes) = (places(mapping, &Run::<T>::new(&job.pass.cells, tile, row).read(), false), job.classes_in(row));
+        let (exact, classes) =
+            (places(mapping, &Run::<T>::new(&job.pass.cells, tile, row).read(), false), job.classes_in(row));
         let misses: Row = lanes!(|x| exact[x] - job.values[row][x]);
-        let missed = ballot::<LANES>(&lanes!(|x| u32::from((misses[x].abs() > mapping.reach) & (classes[x] < class::ZERO))));
+        let missed =
+            ballot::<LANES>(&lanes!(|x| u32::from((misses[x].abs() > mapping.reach) & (classes[x] < class::ZERO))));
         for x in set_bits(missed & u32::MAX >> (32 - width)) {
             let extra = truncate((misses[x].abs() / span + (PULL - 0.5)).min(1e8)) as u32;
             fixes.push((row as u32 * width + x as u32, 2 * extra + u32::from(misses[x] < 0.0)));
@@ -126,7 +154,8 @@ pub fn fix<T: Element>(job: &mut Job) {
             let cell = next + gaps[i].min(cells);
             let size = span * ((moves[i] >> 1) as f32 + (1.0 - PULL));
             if cell < cells {
-                job.values[(cell / width) as usize][(cell % width) as usize] += if moves[i] & 1 == 1 { -size } else { size };
+                job.values[(cell / width) as usize][(cell % width) as usize] +=
+                    if moves[i] & 1 == 1 { -size } else { size };
             }
             next = cell + 1;
         }

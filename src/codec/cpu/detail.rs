@@ -37,12 +37,20 @@ fn rejected<T: Element>(job: &Job, row: usize, decoded: &[T; LANES], originals: 
     let (near, far, fill) = (widen(decoded), widen(originals), mapping.fill);
     let mut bad: Words = match mapping.test {
         // Most rows pass by a margin, which takes fewer comparisons.
-        test::ABSOLUTE if (0..LANES).fold(true, |all, x| all & ((near[x] - far[x]).abs() < mapping.bound) & (near[x] != fill)) => [0; LANES],
+        test::ABSOLUTE
+            if (0..LANES).fold(true, |all, x| all & ((near[x] - far[x]).abs() < mapping.bound) & (near[x] != fill)) =>
+        {
+            [0; LANES]
+        }
         test::SAME_BITS => lanes!(|x| u32::from(decoded[x].bits() != originals[x].bits())),
         _ => lanes!(|x| u32::from(!mapping.accepts(decoded[x], originals[x]))),
     };
     if job.has_other_classes() {
-        bad = lanes!(|x| if classes[x] >= class::SPECIAL { u32::from(decoded[x].bits() != originals[x].bits()) } else { bad[x] });
+        bad = lanes!(|x| if classes[x] >= class::SPECIAL {
+            u32::from(decoded[x].bits() != originals[x].bits())
+        } else {
+            bad[x]
+        });
     }
     ballot(&bad) & u32::MAX >> (32 - job.tile.size[2])
 }
@@ -103,9 +111,16 @@ pub fn code<T: Element>(job: &mut Job, measuring: bool) {
 }
 
 #[inline(always)]
-fn code_row<T: Element>(job: &mut Job, row: usize, near: [Option<(&Detailed, usize)>; 2], wanted: u32, measuring: bool) -> Detailed {
+fn code_row<T: Element>(
+    job: &mut Job,
+    row: usize,
+    near: [Option<(&Detailed, usize)>; 2],
+    wanted: u32,
+    measuring: bool,
+) -> Detailed {
     let (mapping, width, places) = (&job.pass.mapping, job.tile.size[2] as usize, job.values[row]);
-    let (run, decoded, classes) = (Run::<T>::new(&job.pass.cells, job.tile, row), job.decoded::<T>(row), job.classes_in(row));
+    let (run, decoded, classes) =
+        (Run::<T>::new(&job.pass.cells, job.tile, row), job.decoded::<T>(row), job.classes_in(row));
     let (mut units, mut spans) = ([0.0; LANES], [0.0; LANES]);
     for x in 0..LANES {
         (units[x], spans[x]) = mapping.detail_unit(decoded[x]);
@@ -127,10 +142,12 @@ fn code_row<T: Element>(job: &mut Job, row: usize, near: [Option<(&Detailed, usi
     let (mut kinds, mut numbers) = ([KEEP; LANES], [0u64; LANES]);
     let originals = if job.coder.encoding { run.read() } else { decoded };
     if job.coder.encoding {
-        let offsets: [f64; LANES] = lanes!(|x| ((originals[x].into() - decoded[x].into()) / units[x]).round_ties_even());
+        let offsets: [f64; LANES] =
+            lanes!(|x| ((originals[x].into() - decoded[x].into()) / units[x]).round_ties_even());
         let moved: [T; LANES] = lanes!(|x| offset_value(mapping, decoded[x], offsets[x], units[x]));
         let short: Words = lanes!(|x| {
-            let fits = (classes[x] < class::ZERO) & (lengths[x] <= T::MANTISSA.min(48)) & (offsets[x].abs() <= spans[x] + 2.0);
+            let fits =
+                (classes[x] < class::ZERO) & (lengths[x] <= T::MANTISSA.min(48)) & (offsets[x].abs() <= spans[x] + 2.0);
             u32::from(fits & mapping.accepts(moved[x], originals[x]))
         });
         let results: [u64; LANES] = lanes!(|x| if short[x] != 0 { moved[x].bits() } else { originals[x].bits() });
@@ -146,7 +163,8 @@ fn code_row<T: Element>(job: &mut Job, row: usize, near: [Option<(&Detailed, usi
                 _ => WHOLE,
             };
             let offset = offsets[x] as i64;
-            numbers[x] = if kinds[x] == OFFSET { ((offset << 1 ^ offset >> 63) as u64).saturating_sub(1) } else { results[x] };
+            numbers[x] =
+                if kinds[x] == OFFSET { ((offset << 1 ^ offset >> 63) as u64).saturating_sub(1) } else { results[x] };
         }
     }
     let kinds = job.coder.numbers(&contexts, &kinds);

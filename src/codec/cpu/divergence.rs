@@ -27,7 +27,8 @@ impl Place<'_> {
         let (tile, tiles) = (per_axis(|a| at[a] / whole[a]), per_axis(|a| block_size[a].div_ceil(whole[a])));
         let height = whole[1].min(block_size[1] - tile[1] * whole[1]);
         let index = self.tile.block_start + (tile[0] * tiles[1] + tile[1]) * tiles[2] + tile[2];
-        &plane[index as usize * *rows as usize + (at[0] % whole[0] * height) as usize..][(at[1] % whole[1]) as usize..height as usize]
+        &plane[index as usize * *rows as usize + (at[0] % whole[0] * height) as usize..]
+            [(at[1] % whole[1]) as usize..height as usize]
     }
 
     /// Rows of one tile from (z, y), with the cells on either side of them, and zeros outside the block.
@@ -37,11 +38,13 @@ impl Place<'_> {
         let [left, middle, right] = [-1, 0, 1].map(|across| self.rows(plane, z, y, across));
         let beyond = (self.tile.block_size[2] - self.tile.offset[2]) as usize - width;
         for (index, wide) in wide.iter_mut().enumerate() {
-            let (left, middle, right) = (left.get(index).unwrap_or(zero), middle.get(index).unwrap_or(zero), right.get(index).unwrap_or(zero));
+            let (left, middle, right) =
+                (left.get(index).unwrap_or(zero), middle.get(index).unwrap_or(zero), right.get(index).unwrap_or(zero));
             // Tiles that have a neighbour along x are over half as wide as a row.
             wide[..REACH].copy_from_slice(&left[whole.max(REACH) - REACH..][..REACH]);
             wide[REACH..][..LANES].copy_from_slice(middle);
-            wide[REACH + width..][..REACH].copy_from_slice(&lanes!(|x| if x < beyond { right[x] } else { 0.0 }) as &[f32; REACH]);
+            wide[REACH + width..][..REACH]
+                .copy_from_slice(&lanes!(|x| if x < beyond { right[x] } else { 0.0 }) as &[f32; REACH]);
         }
     }
 
@@ -73,7 +76,8 @@ impl Place<'_> {
             let stencils: [_; LANES] = lanes!(|position| self.stencil(axis, position));
             let factor = divergence.factors[term];
             if axis == 2 {
-                let weights: [Row; 2 * REACH + 1] = lanes!(|tap| lanes!(|x| if x < width { stencils[x][tap] } else { 0.0 }));
+                let weights: [Row; 2 * REACH + 1] =
+                    lanes!(|tap| lanes!(|x| if x < width { stencils[x][tap] } else { 0.0 }));
                 let mut wide = [[0.0; PITCH]; LANES];
                 for (z, sums) in sums.chunks_mut(height).enumerate().take(depth) {
                     self.wide_rows(plane, z as i32, 0, &mut wide[..height]);
@@ -90,8 +94,12 @@ impl Place<'_> {
             for z in 0..depth {
                 // Along z each tap has a plane of its own; along y the taps slide over one run of rows.
                 let mut rows = [&[0.0; LANES]; PITCH];
-                let planes: [&[Row]; 2 * REACH + 1] = std::array::from_fn(|tap| if axis == 0 { self.rows(plane, (z + tap) as i32 - REACH as i32, 0, 0) } else { &[] });
-                for (first, count) in [(0, REACH), (REACH, height), (REACH + height, REACH)].into_iter().filter(|_| axis == 1) {
+                let planes: [&[Row]; 2 * REACH + 1] = std::array::from_fn(|tap| {
+                    if axis == 0 { self.rows(plane, (z + tap) as i32 - REACH as i32, 0, 0) } else { &[] }
+                });
+                for (first, count) in
+                    [(0, REACH), (REACH, height), (REACH + height, REACH)].into_iter().filter(|_| axis == 1)
+                {
                     let run = self.rows(plane, z as i32, first as i32 - REACH as i32, 0);
                     rows[first..][..count].iter_mut().zip(run).for_each(|(slot, row)| *slot = row);
                 }
@@ -107,10 +115,17 @@ impl Place<'_> {
         // Near the faces of a block the stencils are too crude to tell error from flow.
         if divergence.margin > 0 {
             let Tile { offset, block_size, .. } = self.tile;
-            let inside = |axis: usize, i: usize| (divergence.margin..block_size[axis].saturating_sub(divergence.margin)).contains(&(offset[axis] + i as u32));
+            let inside = |axis: usize, i: usize| {
+                (divergence.margin..block_size[axis].saturating_sub(divergence.margin))
+                    .contains(&(offset[axis] + i as u32))
+            };
             let across: Row = lanes!(|x| f32::from(u8::from(inside(2, x))));
             for (row, sum) in sums.iter_mut().enumerate().take(depth * height) {
-                *sum = if inside(0, row / height) && inside(1, row % height) { lanes!(|x| sum[x] * across[x]) } else { [0.0; LANES] };
+                *sum = if inside(0, row / height) && inside(1, row % height) {
+                    lanes!(|x| sum[x] * across[x])
+                } else {
+                    [0.0; LANES]
+                };
             }
         }
     }
@@ -121,16 +136,23 @@ impl Place<'_> {
         let [depth, height, _] = self.tile.extents();
         // The planes around the current one, each at its z modulo their number.
         let mut window = Floats::new(SIDE * (LANES + SIDE) * PITCH);
-        let start = |z: i32, y: i32| z.rem_euclid(SIDE as i32) as usize * (LANES + SIDE) + (y + PROJECTION_REACH) as usize;
+        let start =
+            |z: i32, y: i32| z.rem_euclid(SIDE as i32) as usize * (LANES + SIDE) + (y + PROJECTION_REACH) as usize;
         for z in -2 * PROJECTION_REACH..depth as i32 {
             for (y, count) in [(-PROJECTION_REACH, SIDE / 2), (0, height), (height as i32, SIDE / 2)] {
-                self.wide_rows(divergence, z + PROJECTION_REACH, y, &mut window.rows_mut()[start(z + PROJECTION_REACH, y)..][..count]);
+                self.wide_rows(
+                    divergence,
+                    z + PROJECTION_REACH,
+                    y,
+                    &mut window.rows_mut()[start(z + PROJECTION_REACH, y)..][..count],
+                );
             }
             if z < 0 {
                 continue;
             }
             let place = |[dz, dy, dx]: [i32; 3]| (start(z + dz, dy) * PITCH + REACH).wrapping_add_signed(dx as isize);
-            let taps: Vec<_> = taps.iter().map(|tap| (place(tap.offset), place(tap.offset.map(|o| -o)), tap.weight)).collect();
+            let taps: Vec<_> =
+                taps.iter().map(|tap| (place(tap.offset), place(tap.offset.map(|o| -o)), tap.weight)).collect();
             for (y, row) in values[z as usize * height..][..height].iter_mut().enumerate() {
                 let (floats, mut lift) = (&window.rows::<PITCH>().as_flattened()[y * PITCH..], [0.0; LANES]);
                 for &(ahead, behind, weight) in &taps {

@@ -16,7 +16,8 @@ fn weight(gram: &Gram, filter: &[[f32; COLUMNS]], sample: &[f32]) -> f32 {
         residuals = lanes!(|i| weights[i].mul_add(values[i], residuals[i]));
         sizes = lanes!(|i| sizes[i] + values[i].abs());
     }
-    let (residual, size) = (residuals.iter().fold(0.0, |sum: f32, part| sum + part), sizes.iter().fold(0.0, |sum, part| sum + part));
+    let (residual, size) =
+        (residuals.iter().fold(0.0, |sum: f32, part| sum + part), sizes.iter().fold(0.0, |sum, part| sum + part));
     let weight = 1.0 / (gram.spread.mul_add(size / gram.columns as f32, residual.abs()) + gram.floor);
     if weight > 0.0 { weight } else { 0.0 }
 }
@@ -35,7 +36,9 @@ pub fn part(gram: &Gram, samples: &[f32], pitch: usize) -> Vec<f64> {
             copy[..gram.columns].copy_from_slice(sample);
             let weight = f64::from(weight(gram, filter.as_chunks().0, &copy));
             if weight > 0.0 {
-                for ((plain, weighted), &value) in plain[count * padded..].iter_mut().zip(&mut weighted[count * padded..]).zip(&copy) {
+                for ((plain, weighted), &value) in
+                    plain[count * padded..].iter_mut().zip(&mut weighted[count * padded..]).zip(&copy)
+                {
                     (*plain, *weighted) = (f64::from(value), weight * f64::from(value));
                 }
                 count += 1;

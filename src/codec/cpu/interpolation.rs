@@ -49,7 +49,9 @@ impl<'a> Part<'a> {
         let extents = tile.block_size.map(|n| index(n, 0));
         let ends = per_axis(|a| tile.offset[a] + tile.size[a]);
         let real = per_axis(|a| index(ends[a], stage.parity[a]));
-        let cells = per_axis(|a| index(tile.offset[a], stage.parity[a])..if ends[a] == tile.block_size[a] { extents[a] } else { real[a] });
+        let cells = per_axis(|a| {
+            index(tile.offset[a], stage.parity[a])..if ends[a] == tile.block_size[a] { extents[a] } else { real[a] }
+        });
         let lattice = shared.0.wrapping_add(tile.block as usize * room.lattices as usize + stage.first as usize);
         Self { stage, tile, lattice, cells, real, extents }
     }
@@ -69,7 +71,8 @@ impl<'a> Part<'a> {
     #[inline(always)]
     fn line(&self, index: usize) -> Line {
         let (within, height) = (index.min(self.lines() - 1) as u32, self.cells[1].len() as u32);
-        let (z, y) = (self.cells[0].start + (within / height) as usize, self.cells[1].start + (within % height) as usize);
+        let (z, y) =
+            (self.cells[0].start + (within / height) as usize, self.cells[1].start + (within % height) as usize);
         let real = index < self.lines() && z < self.real[0] && y < self.real[1];
         let [plane, row] = self.stage.pitch.map(|pitch| pitch as usize);
         Line {
@@ -94,7 +97,9 @@ impl<'a> Part<'a> {
                 *lattice = Some(offset).max(*lattice);
             }
         }
-        let each = |(part, furthest): (u32, [Option<i32>; 8])| furthest.into_iter().flatten().map(move |offset| (offset + (part + stage.pitch[0]) as i32) as isize);
+        let each = |(part, furthest): (u32, [Option<i32>; 8])| {
+            furthest.into_iter().flatten().map(move |offset| (offset + (part + stage.pitch[0]) as i32) as isize)
+        };
         [0, stage.sizes].into_iter().zip(furthest).flat_map(each).collect()
     }
 
@@ -127,7 +132,12 @@ impl<'a> Part<'a> {
     /// Writes a line to the lattice, `distance` floats on, and to the halo if it is at an edge.
     #[inline(always)]
     fn publish(&self, line: &Line, distance: u32, values: &[f32; HALF]) {
-        if self.cells[2].len() == HALF && self.cells[2].start > 0 && self.cells[2].end < self.extents[2] && (1..self.extents[0] - 1).contains(&line.z) && (1..self.extents[1] - 1).contains(&line.y) {
+        if self.cells[2].len() == HALF
+            && self.cells[2].start > 0
+            && self.cells[2].end < self.extents[2]
+            && (1..self.extents[0] - 1).contains(&line.z)
+            && (1..self.extents[1] - 1).contains(&line.y)
+        {
             // SAFETY: these cells are this tile's alone.
             return unsafe { line.first.add(distance as usize).cast::<[f32; HALF]>().write(*values) };
         }
@@ -135,7 +145,8 @@ impl<'a> Part<'a> {
             let halo = self.stage.halo[axis] as isize;
             (if cells.start == 0 { -halo } else { 0 }, if cells.end == self.extents[axis] { halo } else { 0 })
         };
-        let (zs, ys, xs) = (reach(0, line.z..line.z + 1), reach(1, line.y..line.y + 1), reach(2, self.cells[2].clone()));
+        let (zs, ys, xs) =
+            (reach(0, line.z..line.z + 1), reach(1, line.y..line.y + 1), reach(2, self.cells[2].clone()));
         let (count, [plane, row]) = (self.cells[2].len().min(HALF), self.stage.pitch.map(|pitch| pitch as isize));
         for dz in zs.0..zs.1 + 1 {
             for dy in ys.0..ys.1 + 1 {
@@ -226,7 +237,8 @@ pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
     let (inverse, ahead) = (1.0 / step, part.ahead());
     let keeps_misses = stage.level > 0 || job.pass.followed != 0;
     let reads = job.coder.encoding || job.tile.coding.mixed != 0;
-    let (mut predictions, mut contexts, mut codes) = ([[0.0; LANES]; LANES], [[IDLE; LANES]; LANES], [[0; LANES]; LANES]);
+    let (mut predictions, mut contexts, mut codes) =
+        ([[0.0; LANES]; LANES], [[IDLE; LANES]; LANES], [[0; LANES]; LANES]);
     let mut known_lines = [[Line { z: 0, y: 0, row: 0, real: 0, first: part.lattice }; 2]; LANES];
     for first in (0..rows).step_by(LANES) {
         let (count, mut row_contexts, mut busy) = (LANES.min(rows - first), [IDLE; LANES], [0; LANES]);
@@ -236,14 +248,24 @@ pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
                 for &distance in &ahead {
                     (0..2).for_each(|half| prefetch(line.first.wrapping_offset(distance + 16 * half)));
                 }
-                for plane in [&*job.values, job.extra[1], job.extra[0]].into_iter().take(if job.tile.follows > 0 { 3 } else { 1 + usize::from(keeps_misses) }) {
-                    let row = plane.as_ptr().wrapping_add(line.row + 2 * job.tile.size[1] as usize).cast::<[f32; HALF]>();
+                for plane in [&*job.values, job.extra[1], job.extra[0]].into_iter().take(if job.tile.follows > 0 {
+                    3
+                } else {
+                    1 + usize::from(keeps_misses)
+                }) {
+                    let row =
+                        plane.as_ptr().wrapping_add(line.row + 2 * job.tile.size[1] as usize).cast::<[f32; HALF]>();
                     (0..2).for_each(|half| prefetch(row.wrapping_add(half)));
                 }
             }
             known_lines[row] = lines;
             let mut scale = [stage.clues[CLUES - 1]; LANES];
-            let prediction = part.forecast(&lines, [job.extra[0], job.extra[1]], #[inline(always)] |clue, row| add_scaled(&mut scale, stage.clues[clue], row));
+            let prediction = part.forecast(
+                &lines,
+                [job.extra[0], job.extra[1]],
+                #[inline(always)]
+                |clue, row| add_scaled(&mut scale, stage.clues[clue], row),
+            );
             let source = if reads { part.pick_both(job.values, &lines) } else { [0.0; LANES] };
             let live: Words = lanes!(|x| u32::from(is_real(&lines, x) & !source[x].is_nan()));
             contexts[row] = lanes!(|x| if live[x] != 0 { STAGE_MISS.at_level(level(scale[x])) } else { IDLE });
@@ -253,7 +275,8 @@ pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
             }
             predictions[row] = prediction;
             if job.coder.encoding {
-                codes[row] = lanes!(|x| live[x] * zigzag(truncate(((source[x] - prediction[x]) * inverse).round_ties_even())));
+                codes[row] =
+                    lanes!(|x| live[x] * zigzag(truncate(((source[x] - prediction[x]) * inverse).round_ties_even())));
                 busy[row] = u32::from(ballot(&codes[row]) != 0);
             }
         }
@@ -279,14 +302,25 @@ pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
 
 /// Fills one probe's samples, from every fourth lane of a row, before the stage is coded.
 #[inline(always)]
-pub fn sample(room: &Room, tile: &Tile, pass: &Pass, stage: &Stage, planes: [&[Row]; 3], shared: Shared, number: u32, samples: &mut [f32]) {
+pub fn sample(
+    room: &Room,
+    tile: &Tile,
+    pass: &Pass,
+    stage: &Stage,
+    planes: [&[Row]; 3],
+    shared: Shared,
+    number: u32,
+    samples: &mut [f32],
+) {
     let part = Part::new(room, tile, stage, shared);
     let Some(row) = (number as usize / 4).checked_rem(part.lines().div_ceil(2)) else { return samples.fill(f32::NAN) };
     let (lines, mut clues) = ([part.line(2 * row), part.line(2 * row + 1)], [[0.0; LANES]; CLUES]);
     clues[CLUES - 1] = [1.0; LANES];
     let prediction = part.forecast(&lines, [planes[1], planes[2]], |clue, row| clues[clue] = *row);
-    let (base, source, inverse) = (part.base(&lines), part.pick_both(planes[0], &lines), 1.0 / stage.quantum(pass.mapping.reach));
-    let earlier = [1, 2].map(|back| if back <= tile.follows { part.pick_both(planes[back as usize], &lines) } else { [0.0; LANES] });
+    let (base, source, inverse) =
+        (part.base(&lines), part.pick_both(planes[0], &lines), 1.0 / stage.quantum(pass.mapping.reach));
+    let earlier = [1, 2]
+        .map(|back| if back <= tile.follows { part.pick_both(planes[back as usize], &lines) } else { [0.0; LANES] });
     for (sample, x) in samples.as_chunks_mut::<SAMPLE_COLUMNS>().0.iter_mut().zip((number as usize % 4..).step_by(4)) {
         if !is_real(&lines, x) || source[x].is_nan() {
             sample.fill(f32::NAN);

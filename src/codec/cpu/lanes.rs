@@ -1,7 +1,7 @@
 //! Rows of lanes, in a form that the compiler turns into SIMD instructions.
 
-use crate::{Error, ErrorKind, Result};
 use crate::codec::grid::LANES;
+use crate::{Error, ErrorKind, Result};
 
 pub type Row = [f32; LANES];
 pub type Words = [u32; LANES];
@@ -107,8 +107,10 @@ impl Plane {
     pub fn reserve(&mut self, count: usize) -> Result<()> {
         if self.rows().len() * LANES < count {
             self.0 = None;
-            let exhausted = |_| Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {} bytes of host memory", 4 * count));
-            let memory = self.0.insert(memmap2::MmapMut::map_anon(4 * count.next_multiple_of(LANES)).map_err(exhausted)?);
+            let exhausted =
+                |_| Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {} bytes of host memory", 4 * count));
+            let memory =
+                self.0.insert(memmap2::MmapMut::map_anon(4 * count.next_multiple_of(LANES)).map_err(exhausted)?);
             #[cfg(target_os = "linux")]
             let _ = memory.advise(memmap2::Advice::HugePage);
         }

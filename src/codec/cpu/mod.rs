@@ -81,9 +81,13 @@ fn run_on_tile(job: &mut Job, kernel: &Kernel, plans: &[predictor::Plan], shared
         (Kernel::Load, _) => typed!(cells::load()),
         (Kernel::Classes, _) if coding.mixed != 0 => typed!(classes::code()),
         (Kernel::Predict(weights), mode::PREDICTOR) => simd!(cpu, predictor::code(job, weights, plans)),
-        (Kernel::Interpolate(stage), _) if job.tile.interpolated != 0 => simd!(cpu, interpolation::code(job, stage, shared)),
+        (Kernel::Interpolate(stage), _) if job.tile.interpolated != 0 => {
+            simd!(cpu, interpolation::code(job, stage, shared))
+        }
         (Kernel::Analyse { guess, matrices }, mode::TRANSFORM) => simd!(cpu, transform::analyse(job, *guess, matrices)),
-        (Kernel::Coefficients { step, gains }, mode::TRANSFORM) => simd!(cpu, coefficients::code(job, *step, gains.as_deref())),
+        (Kernel::Coefficients { step, gains }, mode::TRANSFORM) => {
+            simd!(cpu, coefficients::code(job, *step, gains.as_deref()))
+        }
         (Kernel::Synthesise(matrices), mode::TRANSFORM) => simd!(cpu, transform::synthesise(job, matrices)),
         (Kernel::Fix, mode::TRANSFORM) => typed!(coefficients::fix()),
         (Kernel::Store, _) => typed!(cells::store()),
@@ -111,7 +115,8 @@ impl CpuBackend {
         let plans = queue.iter().map(|(pass, kernel)| {
             let Kernel::Predict(weights) = kernel else { return Vec::new() };
             let predicted = self.tiles_of(pass).iter().filter(|tile| tile.coding.mode == mode::PREDICTOR);
-            self.cpu.map(predicted.map(Tile::extents).collect::<BTreeSet<_>>(), |size| predictor::Plan::new(weights, size))
+            self.cpu
+                .map(predicted.map(Tile::extents).collect::<BTreeSet<_>>(), |size| predictor::Plan::new(weights, size))
         });
         let (plans, shared): (Vec<_>, _) = (plans.collect(), &self.shared());
         let (cpu, room, lookup, tiles) = (&self.cpu, &self.room, &*self.lookup, &self.tiles);
@@ -208,7 +213,8 @@ impl Backend for CpuBackend {
             state.start_writing((self.room.encoding * self.room.records) as usize);
             if self.room.encoding == 0 {
                 // SAFETY: the address lies in a chunk that was admitted, and the caller still holds.
-                let bytes = unsafe { Span { address: tile.address as usize, bytes: tile.coding.bytes as usize }.on_host() };
+                let bytes =
+                    unsafe { Span { address: tile.address as usize, bytes: tile.coding.bytes as usize }.on_host() };
                 state.start_reading(bytes, tile.coding.ways_log2);
             }
         }
@@ -230,7 +236,9 @@ impl Backend for CpuBackend {
             }),
             _ => {
                 // A stage reads what its neighbours wrote in the last one.
-                if matches!(kernel, Kernel::Interpolate(_)) && self.queue.iter().any(|(_, queued)| matches!(queued, Kernel::Interpolate(_))) {
+                if matches!(kernel, Kernel::Interpolate(_))
+                    && self.queue.iter().any(|(_, queued)| matches!(queued, Kernel::Interpolate(_)))
+                {
                     self.flush(None);
                 }
                 self.queue.push((*pass, kernel));
@@ -254,14 +262,19 @@ impl Backend for CpuBackend {
                     Sampler::Planes(columns) => {
                         let planes = [0, 1, 2, 3, 4].map(|plane| self.plane_of(plane, probe.tile).as_flattened());
                         for (value, column) in sample.iter_mut().zip(columns) {
-                            let at = |offset| planes[column.plane as usize][probe.cell.wrapping_add_signed(offset) as usize];
+                            let at =
+                                |offset| planes[column.plane as usize][probe.cell.wrapping_add_signed(offset) as usize];
                             *value = if column.relative != 0 { at(column.offset) - at(0) } else { at(column.offset) };
                         }
                     }
                     Sampler::Stage(pass, stage) => {
                         let tile = &self.tiles_of(pass)[probe.tile as usize];
-                        let planes = [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
-                        simd!(self.cpu, interpolation::sample(&self.room, tile, pass, stage, planes, *shared, probe.cell, sample));
+                        let planes =
+                            [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
+                        simd!(
+                            self.cpu,
+                            interpolation::sample(&self.room, tile, pass, stage, planes, *shared, probe.cell, sample)
+                        );
                     }
                 }
             }
@@ -273,14 +286,20 @@ impl Backend for CpuBackend {
     fn gram(&mut self, gram: &Gram) -> Result<Vec<f64>> {
         let (pitch, length) = (self.sample_pitch, gram.samples.div_ceil(GRAM_PARTS));
         let runs = self.samples.chunks(gram.samples * pitch).take(gram.runs);
-        let parts = self.cpu.map(runs.flat_map(|run| run.chunks(length * pitch)), |part| simd!(self.cpu, gram::part(gram, part, pitch)));
+        let parts = self.cpu.map(runs.flat_map(|run| run.chunks(length * pitch)), |part| {
+            simd!(self.cpu, gram::part(gram, part, pitch))
+        });
         Ok(parts.chunks(gram.samples.div_ceil(length)).flat_map(|parts| gram::total(gram.columns, parts)).collect())
     }
 
     fn count(&mut self, counts: &mut [Counts]) -> Result<bool> {
         self.flush(None);
         self.cpu.map(counts.iter_mut().zip(0..), |(counts, block)| {
-            self.tiles.iter().zip(&self.states).filter(|(tile, _)| tile.block == block).for_each(|(_, state)| simd!(self.cpu, state.count(counts)));
+            self.tiles
+                .iter()
+                .zip(&self.states)
+                .filter(|(tile, _)| tile.block == block)
+                .for_each(|(_, state)| simd!(self.cpu, state.count(counts)));
         });
         Ok(true)
     }
@@ -324,6 +343,10 @@ impl Span {
     /// # Safety
     /// The bytes must be readable host memory for `'a`.
     unsafe fn on_host<'a>(self) -> &'a [u8] {
-        if self.bytes == 0 { &[] } else { unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.bytes) } }
+        if self.bytes == 0 {
+            &[]
+        } else {
+            unsafe { std::slice::from_raw_parts(std::ptr::with_exposed_provenance(self.address), self.bytes) }
+        }
     }
 }

@@ -35,18 +35,23 @@ impl Plan {
     pub fn new(weights: &Weights, size @ [depth, height, width]: Triple) -> Self {
         let period = (height + 1).max(4);
         let across: [usize; LANES] = lanes!(|x| if x < width { class_of([0, 0, x], size) } else { 0 });
-        let rows: Vec<_> = (0..depth * period).map(|r| (r % period < height).then(|| [(r / period) as u16, (r % period) as u16])).collect();
-        let row_classes: Vec<_> = rows.iter().map(|row| row.map(|[z, y]| class_of([z.into(), y.into(), 0], size))).collect();
+        let rows: Vec<_> = (0..depth * period)
+            .map(|r| (r % period < height).then(|| [(r / period) as u16, (r % period) as u16]))
+            .collect();
+        let row_classes: Vec<_> =
+            rows.iter().map(|row| row.map(|[z, y]| class_of([z.into(), y.into(), 0], size))).collect();
         let mut known = HashMap::new();
         let mut group = |step: usize, first: usize| {
             let classes: [u8; GROUP] = lanes!(|i| {
-                let row = step.checked_sub(first + i).and_then(|row| *row_classes.get(row)?).filter(|_| first + i < width);
+                let row =
+                    step.checked_sub(first + i).and_then(|row| *row_classes.get(row)?).filter(|_| first + i < width);
                 row.map_or(NO_CLASS, |row| (row + across[first + i]) as u8)
             });
             let next = known.len() as u32;
             *known.entry(u64::from_le_bytes(classes)).or_insert(next)
         };
-        let steps = (0..(depth - 1) * period + height + LANES - 1).map(|step| lanes!(|g| group(step, g * GROUP))).collect();
+        let steps =
+            (0..(depth - 1) * period + height + LANES - 1).map(|step| lanes!(|g| group(step, g * GROUP))).collect();
         let mut groups = Floats::new(known.len() * (OWN_TAPS + 1) * GROUP);
         for (classes, index) in known {
             let table = &mut groups.rows_mut::<GROUP>()[index as usize * (OWN_TAPS + 1)..];
@@ -59,7 +64,9 @@ impl Plan {
         for (index, row) in references.rows_mut::<LANES>()[..20 * used * 27].iter_mut().enumerate() {
             let (class, reference, tap) = (5 * (index / (27 * used)), index / 27 % used, index % 27);
             let guessed = |x: usize| (x + 1).checked_sub(tap % 3).filter(|&guessed| guessed < width && x < width);
-            *row = lanes!(|x| guessed(x).map_or(0.0, |guessed| weights.references[reference][class + across[guessed]][tap]));
+            *row = lanes!(
+                |x| guessed(x).map_or(0.0, |guessed| weights.references[reference][class + across[guessed]][tap])
+            );
         }
         let plan = Self { size, period, rows, distances: [0; OWN_TAPS], steps, groups, references };
         Self { distances: OWN.map(|offset| plan.distance(offset)), ..plan }
@@ -177,7 +184,13 @@ impl Tape {
 
     /// Continues sums with the lanes' own weights on some of [`OWN`].
     #[inline(always)]
-    fn filter(&self, plan: &Plan, taps: std::ops::Range<usize>, groups: &[&[[f32; GROUP]; OWN_TAPS + 1]; 4], sums: Row) -> Row {
+    fn filter(
+        &self,
+        plan: &Plan,
+        taps: std::ops::Range<usize>,
+        groups: &[&[[f32; GROUP]; OWN_TAPS + 1]; 4],
+        sums: Row,
+    ) -> Row {
         let mut sums: [[f32; GROUP]; 4] = bytemuck::cast(sums);
         for tap in taps {
             let row = self.at(plan.distances[tap]);
@@ -187,6 +200,12 @@ impl Tape {
         }
         bytemuck::cast(sums)
     }
+}
+
+/// History keeps only the upper half of a float, so that it takes little of a GPU's shared memory.
+#[inline(always)]
+fn upper_half(value: f32) -> f32 {
+    f32::from_bits(value.to_bits() & 0xffff_0000)
 }
 
 #[inline(always)]
@@ -221,8 +240,14 @@ pub fn code(job: &mut Job, weights: &Weights, plans: &[Plan]) {
         }
         let Some(groups) = step.checked_sub(1).map(|step| &plan.steps[step]) else { continue };
         let table = plan.groups.rows::<GROUP>().as_chunks::<{ OWN_TAPS + 1 }>().0;
-        let groups = [&table[groups[0] as usize], &table[groups[1] as usize], &table[groups[2] as usize], &table[groups[3] as usize]];
-        let norm: Row = bytemuck::cast([groups[0][OWN_TAPS], groups[1][OWN_TAPS], groups[2][OWN_TAPS], groups[3][OWN_TAPS]]);
+        let groups = [
+            &table[groups[0] as usize],
+            &table[groups[1] as usize],
+            &table[groups[2] as usize],
+            &table[groups[3] as usize],
+        ];
+        let norm: Row =
+            bytemuck::cast([groups[0][OWN_TAPS], groups[1][OWN_TAPS], groups[2][OWN_TAPS], groups[3][OWN_TAPS]]);
 
         let (mut smooth, mut advantage) = (guess, zero);
         if fitted {
@@ -260,11 +285,19 @@ pub fn code(job: &mut Job, weights: &Weights, plans: &[Plan]) {
         // A masked cell continues its neighbours.
         let filler = if mixed { values.sum(plan, &NEAR, nearness) } else { zero };
         values.push(&lanes!(|x| if contexts[x] != IDLE { value[x] } else { (filler[x] * norm[x]).round_ties_even() }));
-        sizes.push(&lanes!(|x| if contexts[x] != IDLE { (value[x] - prediction[x]).abs() } else { size_sum[x] * norm[x] }));
+        sizes.push(&lanes!(|x| upper_half(if contexts[x] != IDLE {
+            (value[x] - prediction[x]).abs()
+        } else {
+            size_sum[x] * norm[x]
+        })));
         if fitted {
             // The advantage remembers some of its own past, which widens its neighbourhood at no cost.
             let gain: Row = lanes!(|x| (value[x] - plain[x]).abs() - (value[x] - smooth[x]).abs());
-            advantages.push(&lanes!(|x| if contexts[x] != IDLE { k6.mul_add(advantage[x], (1.0 - 3.0 * k6) * gain[x]) } else { 0.0 }));
+            advantages.push(&lanes!(|x| if contexts[x] != IDLE {
+                upper_half(k6.mul_add(advantage[x], (1.0 - 3.0 * k6) * gain[x]))
+            } else {
+                0.0
+            }));
         }
         if let Some([z, y]) = step.checked_sub(LANES).and_then(|row| plan.row(row)).filter(|_| !encoding || mixed) {
             job.values[z * height + y] = values.straightened();

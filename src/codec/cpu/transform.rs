@@ -18,7 +18,8 @@ fn mirror(index: usize, n: usize) -> usize {
 /// Sums of `count` rows, `sum[m] = weights[m] . rows`, two at a time so that the adders stay busy.
 #[inline(always)]
 fn combine(weights: &[Half; HALF], rows: &[Row; HALF], count: usize, sums: &mut [Row; HALF], outputs: usize) {
-    for (weights, sums) in weights.as_chunks::<2>().0.iter().zip(sums.as_chunks_mut::<2>().0).take(outputs.div_ceil(2)) {
+    for (weights, sums) in weights.as_chunks::<2>().0.iter().zip(sums.as_chunks_mut::<2>().0).take(outputs.div_ceil(2))
+    {
         let (mut first, mut second) = ([0.0; LANES], [0.0; LANES]);
         for (i, row) in rows.iter().enumerate().take(count) {
             add_scaled(&mut first, weights[0][i], row);
@@ -37,7 +38,14 @@ fn transposed(weights: &Weights) -> Weights {
 struct Folded([[Row; HALF]; 2]);
 
 #[inline(always)]
-fn analyse_across(rows: &mut [Row], stride: usize, n: usize, weights: &Weights, swapped: bool, [parts, sums]: &mut [Folded; 2]) {
+fn analyse_across(
+    rows: &mut [Row],
+    stride: usize,
+    n: usize,
+    weights: &Weights,
+    swapped: bool,
+    [parts, sums]: &mut [Folded; 2],
+) {
     let half = n.div_ceil(2);
     for i in 0..half {
         let (a, b) = (&rows[i * stride], &rows[(n - 1 - i) * stride]);
@@ -52,7 +60,14 @@ fn analyse_across(rows: &mut [Row], stride: usize, n: usize, weights: &Weights, 
 
 /// Only the first `used` coefficients may differ from zero.
 #[inline(always)]
-fn synthesise_across(rows: &mut [Row], stride: usize, n: usize, used: usize, weights: &Weights, [parts, sums]: &mut [Folded; 2]) {
+fn synthesise_across(
+    rows: &mut [Row],
+    stride: usize,
+    n: usize,
+    used: usize,
+    weights: &Weights,
+    [parts, sums]: &mut [Folded; 2],
+) {
     (0..used).for_each(|k| parts.0[k % 2][k / 2] = rows[k * stride]);
     for parity in 0..2 {
         combine(&weights[parity], &parts.0[parity], (used + 1 - parity) / 2, &mut sums.0[parity], n.div_ceil(2));
@@ -84,7 +99,11 @@ fn analyse_along(rows: &mut [Row], n: usize, weights: &Weights, swapped: bool) {
     for pair in rows.chunks_mut(2) {
         let mut parts = [[[0.0; HALF]; 2]; 2];
         for (row, parts) in pair.iter().zip(&mut parts) {
-            let back: Half = if n == LANES { lanes!(|i| row[LANES - 1 - i]) } else { lanes!(|i| row[(n - 1).saturating_sub(i) % LANES]) };
+            let back: Half = if n == LANES {
+                lanes!(|i| row[LANES - 1 - i])
+            } else {
+                lanes!(|i| row[(n - 1).saturating_sub(i) % LANES])
+            };
             parts[usize::from(swapped)] = lanes!(|i| row[i] + back[i]);
             parts[usize::from(!swapped)] = lanes!(|i| row[i] - back[i]);
         }
@@ -116,7 +135,11 @@ fn synthesise_along(rows: &mut [Row], n: usize, weights: &Weights) {
 #[inline(always)]
 fn source_row(job: &Job, z: usize, y: usize) -> usize {
     let [depth, height, _] = job.tile.extents();
-    if job.room.flat != 0 { mirror(z * job.room.cube[1] as usize + y, height) } else { mirror(z, depth) * height + mirror(y, height) }
+    if job.room.flat != 0 {
+        mirror(z * job.room.cube[1] as usize + y, height)
+    } else {
+        mirror(z, depth) * height + mirror(y, height)
+    }
 }
 
 #[inline(always)]
@@ -152,7 +175,8 @@ pub fn analyse(job: &mut Job, guess: bool, matrices: &Matrices) {
 pub fn synthesise(job: &mut Job, matrices: &Matrices) {
     let ([nz, ny, nx], [depth, height, _]) = (job.room.cube.map(|n| n as usize), job.tile.extents());
     let rows = &mut job.values[..nz * ny];
-    let ([across_z, across_y], mut room) = ([0, 1].map(|a| transposed(&matrices.weights[a])), [0, 1].map(|_| Folded([[[0.0; LANES]; HALF]; 2])));
+    let ([across_z, across_y], mut room) =
+        ([0, 1].map(|a| transposed(&matrices.weights[a])), [0, 1].map(|_| Folded([[[0.0; LANES]; HALF]; 2])));
     let mut planes = 0;
     for (z, plane) in rows.chunks_mut(ny).enumerate() {
         let mut used = ny;

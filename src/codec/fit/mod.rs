@@ -83,7 +83,10 @@ impl Fit {
             Codec::Transform => mode::TRANSFORM,
         });
         let (mut prepared, mut masks_zeros) = (Prepared::default(), false);
-        let mut modes = vec![forced.filter(|&mode| mode != mode::TRANSFORM).unwrap_or(mode::PREDICTOR); plan.field.grid.chunk_count()];
+        let mut modes = vec![
+            forced.filter(|&mode| mode != mode::TRANSFORM).unwrap_or(mode::PREDICTOR);
+            plan.field.grid.chunk_count()
+        ];
         let sample = (options.effort != Effort::Fastest).then(|| Sample::new(plan, options.effort)).flatten();
         if let Some(sample) = sample {
             let masking = match plan.masking_zeros() {

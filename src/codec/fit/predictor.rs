@@ -15,15 +15,24 @@ use crate::codec::model::predictor::{Class, Filters, TAPS};
 pub fn filters(batch: &mut Batch, component: usize, study: &Study) -> Result<Filters> {
     let (tile, planes) = (batch.subject.grid.tile, batch.pass(component).values);
     let classes = Class::list(tile, component.min(2));
-    let Some(fullest) = classes.last().filter(|class| !class.differences().is_empty()) else { return Ok(Filters::default()) };
+    let Some(fullest) = classes.last().filter(|class| !class.differences().is_empty()) else {
+        return Ok(Filters::default());
+    };
     let cells = study.cells(batch, component, mode::PREDICTOR);
     let taps: Vec<_> = (0..TAPS.len()).filter(|tap| fullest.present >> tap & 1 == 1).collect();
     let offsets: Vec<_> = taps.iter().map(|&tap| TAPS[tap].offset).collect();
-    let probes = probes::surrounded(batch.tiles(component), mode::PREDICTOR, tile[1], &offsets, study.samples(cells / 32.0, 16384));
+    let probes = probes::surrounded(
+        batch.tiles(component),
+        mode::PREDICTOR,
+        tile[1],
+        &offsets,
+        study.samples(cells / 32.0, 16384),
+    );
     if probes.is_empty() {
         return Ok(Filters::default());
     }
-    let columns: Vec<_> = taps.iter().map(|&tap| probes::column(planes[TAPS[tap].source], TAPS[tap].offset, tile[1], true)).collect();
+    let columns: Vec<_> =
+        taps.iter().map(|&tap| probes::column(planes[TAPS[tap].source], TAPS[tap].offset, tile[1], true)).collect();
     batch.backend.sample(&probes, Sampler::Planes(&columns))?;
 
     // Every column is a difference from the cell itself, so a filter's residual is its weighted sum.
@@ -39,13 +48,19 @@ pub fn filters(batch: &mut Batch, component: usize, study: &Study) -> Result<Fil
     let rough = solve::matrix(batch.backend, &Gram { spread: 1.0, floor: 0.5, ..solve::plain(taps.len(), samples) })?;
     let Some(first) = regress(&rough, fullest) else { return Ok(Filters::default()) };
     let filter: Vec<_> = sampled(&fullest.expand(first.exact())).into_iter().map(|weight| weight as f32).collect();
-    let weighted = Gram { filter: &filter, spread: knob(14, 0.1), floor: knob(15, 0.3), ..solve::plain(taps.len(), probes.len()) };
+    let weighted =
+        Gram { filter: &filter, spread: knob(14, 0.1), floor: knob(15, 0.3), ..solve::plain(taps.len(), probes.len()) };
     let gram = solve::matrix(batch.backend, &weighted)?;
 
     let mut earlier = Vec::new();
     let filters = classes.iter().map(|class| {
-        let stakes = Stakes { samples: probes.len(), cells: cells * class.cells as f64 / volume(tile) as f64 * f64::from(knob(17, 0.5)), floor: f64::from(knob(16, 0.2)) };
-        let (filter, bits) = (stakes.cells > f64::from(knob(18, 100.0))).then(|| regress(&gram, class))??.cheapest(stakes);
+        let stakes = Stakes {
+            samples: probes.len(),
+            cells: cells * class.cells as f64 / volume(tile) as f64 * f64::from(knob(17, 0.5)),
+            floor: f64::from(knob(16, 0.2)),
+        };
+        let (filter, bits) =
+            (stakes.cells > f64::from(knob(18, 100.0))).then(|| regress(&gram, class))??.cheapest(stakes);
         if bits >= stakes.bits(solve::energy(&gram, &sampled(&class.inherited(&earlier)))) {
             return None;
         }

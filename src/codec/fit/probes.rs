@@ -29,7 +29,8 @@ pub fn pick(number: u64, tiles: &[u32], height: usize, within: impl Fn(u32) -> [
 /// `count` cells of the tiles that have a mode, all of whose neighbours at `offsets` lie in the tile.
 /// There are none if no tile has the usual height and is large enough.
 pub fn surrounded(tiles: &[Tile], mode: u32, height: usize, offsets: &[Offset], count: usize) -> Vec<Probe> {
-    let reach = |a: usize, sign: i32| offsets.iter().map(|offset| (sign * offset[a]).max(0) as usize).max().unwrap_or(0);
+    let reach =
+        |a: usize, sign: i32| offsets.iter().map(|offset| (sign * offset[a]).max(0) as usize).max().unwrap_or(0);
     let (before, after) = (per_axis(|a| reach(a, -1)), per_axis(|a| reach(a, 1)));
     let within = |tile: &Tile| per_axis(|a| before[a]..tile.extents()[a].saturating_sub(after[a]));
     let usable = tiles_in(tiles, mode, |tile| tile.extents()[1] == height && !within(tile).iter().any(Range::is_empty));

@@ -19,7 +19,11 @@ pub struct Sample {
 
 /// A chunk's blocks that have anything to code, each with its number of busy tiles.
 pub fn candidates(plan: &Plan, chunk: Block, effort: Effort) -> Vec<(Block, usize)> {
-    let extents = plan.field.grid.box_of(if effort == Effort::Best { 2 * BLOCK_CELLS } else { BLOCK_CELLS * crate::codec::knob(50, 1.0) as usize });
+    let extents = plan.field.grid.box_of(if effort == Effort::Best {
+        2 * BLOCK_CELLS
+    } else {
+        BLOCK_CELLS * crate::codec::knob(50, 1.0) as usize
+    });
     chunk.split(extents).map(|block| (block, plan.busy_tiles(block))).filter(|&(_, busy)| busy > 0).collect()
 }
 
@@ -36,7 +40,8 @@ impl Sample {
     /// None if there is nothing to code. The sample is never larger than a chunk, and so needs no more memory.
     pub fn new(plan: &Plan, effort: Effort) -> Option<Self> {
         let grid = &plan.field.grid;
-        let in_chunk = |(index, chunk)| candidates(plan, chunk, effort).into_iter().map(move |(block, busy)| (index, block, busy));
+        let in_chunk =
+            |(index, chunk)| candidates(plan, chunk, effort).into_iter().map(move |(block, busy)| (index, block, busy));
         let all: Vec<_> = grid.chunks().enumerate().flat_map(in_chunk).collect();
         let room = volume(grid.chunk) / all.iter().map(|(_, block, _)| volume(block.tiles)).max()?;
         if grid.chunk_count() == 1 && (all.len() <= FEWEST_BLOCKS || effort == Effort::Best) {

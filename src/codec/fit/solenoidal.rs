@@ -23,7 +23,9 @@ pub fn detect(batch: &mut Batch) -> Result<Option<Solenoidal>> {
     if probes.is_empty() {
         return Ok(None);
     }
-    let columns: Vec<_> = (0..3).flat_map(|plane| offsets.iter().map(move |&offset| probes::column(plane, offset, height, true))).collect();
+    let columns: Vec<_> = (0..3)
+        .flat_map(|plane| offsets.iter().map(move |&offset| probes::column(plane, offset, height, true)))
+        .collect();
     batch.backend.sample(&probes, Sampler::Planes(&columns))?;
     let gram = solve::matrix(batch.backend, &solve::plain(columns.len(), probes.len()))?;
     let derivative = |c: usize, axis: usize| -> [_; 8] {
@@ -52,7 +54,8 @@ pub fn gains(batch: &mut Batch, component: usize, study: &Study) -> Result<Filte
         std::array::from_fn(|b| start(b)..if b + 1 < BANDS { start(b + 1).max(start(b) + 1) } else { n })
     });
     let bands = positions([BANDS; 3]).flat_map(|bands| std::iter::repeat_n(bands, samples)).zip(probes::numbers(0));
-    let probes = bands.map(|(bands, number)| probes::pick(number, &tiles, cube[1], |_| per_axis(|a| members[a][bands[a]].clone())));
+    let probes = bands
+        .map(|(bands, number)| probes::pick(number, &tiles, cube[1], |_| per_axis(|a| members[a][bands[a]].clone())));
     let columns = [pass.extra[1], pass.values[0]].map(|plane| probes::column(plane, [0; 3], cube[1], false));
     batch.backend.sample(&probes.collect::<Vec<_>>(), Sampler::Planes(&columns))?;
     let sums = batch.backend.gram(&Gram { runs: BANDS.pow(3), ..solve::plain(2, samples) })?;
@@ -62,16 +65,26 @@ pub fn gains(batch: &mut Batch, component: usize, study: &Study) -> Result<Filte
 
 /// The filter that best predicts a component's error from the decoded field's divergence, which must have been found.
 pub fn projection(batch: &mut Batch, component: usize, flow: &Solenoidal, study: &Study) -> Result<Filter> {
-    let (height, pass, [originals, divergence]) = (batch.subject.grid.tile[1], batch.pass(component), batch.pass(2).extra);
-    let offsets: Vec<_> = projection_offsets(flow.axes[component]).into_iter().flat_map(|o| [o, o.map(|i| -i)]).collect();
+    let (height, pass, [originals, divergence]) =
+        (batch.subject.grid.tile[1], batch.pass(component), batch.pass(2).extra);
+    let offsets: Vec<_> =
+        projection_offsets(flow.axes[component]).into_iter().flat_map(|o| [o, o.map(|i| -i)]).collect();
     let cells = study.cells(batch, component, mode::TRANSFORM);
-    let probes = probes::surrounded(batch.tiles(component), mode::TRANSFORM, height, &offsets, study.samples(cells / 64.0, 4096));
+    let probes = probes::surrounded(
+        batch.tiles(component),
+        mode::TRANSFORM,
+        height,
+        &offsets,
+        study.samples(cells / 64.0, 4096),
+    );
     if probes.is_empty() {
         return Ok(Filter::default());
     }
     batch.backend.run(&Pass { values: [originals, 4, 4], ..pass }, Kernel::Load)?;
     let neighbours = offsets.iter().map(|&offset| probes::column(divergence, offset, height, false));
-    let columns: Vec<_> = neighbours.chain([originals, pass.values[0]].map(|plane| probes::column(plane, [0; 3], height, false))).collect();
+    let columns: Vec<_> = neighbours
+        .chain([originals, pass.values[0]].map(|plane| probes::column(plane, [0; 3], height, false)))
+        .collect();
     batch.backend.sample(&probes, Sampler::Planes(&columns))?;
     let gram = solve::matrix(batch.backend, &solve::plain(columns.len(), probes.len()))?;
     let units = f64::from(flow.divergence(3, component, per_axis(|c| batch.subject.mappings[c].step)).factors[2]);
@@ -79,7 +92,8 @@ pub fn projection(batch: &mut Batch, component: usize, flow: &Solenoidal, study:
         let scale = if first < offsets.len() { units } else { 1.0 };
         [(first, scale), (first + 1, -scale)]
     };
-    let regression = Regression::new(solve::combined(&gram, &(0..columns.len()).step_by(2).map(pair).collect::<Vec<_>>()));
+    let regression =
+        Regression::new(solve::combined(&gram, &(0..columns.len()).step_by(2).map(pair).collect::<Vec<_>>()));
     let stakes = Stakes { samples: probes.len(), cells: 0.2 * cells, floor: 1e-3 };
     Ok(regression.map(|regression| regression.cheapest(stakes).0).unwrap_or_default())
 }

@@ -77,7 +77,8 @@ impl Regression {
         let (mut weights, mut energy) = (vec![0.0; used], self.left(used));
         for i in (0..used).rev() {
             let column = &self.factor.as_slice()[i * (self.inputs + 1)..];
-            let rest = column[self.inputs] - column[i + 1..].iter().zip(&weights[i + 1..]).map(|(a, b)| a * b).sum::<f64>();
+            let rest =
+                column[self.inputs] - column[i + 1..].iter().zip(&weights[i + 1..]).map(|(a, b)| a * b).sum::<f64>();
             weights[i] = round(rest / column[i]);
             let error = rest - column[i] * weights[i];
             energy += error * error;
@@ -92,17 +93,21 @@ impl Regression {
     /// The filter whose own bits and residual cost least, and that cost.
     pub fn cheapest(&self, stakes: Stakes) -> (Filter, f64) {
         // A filter fits its samples better than it will fit the field.
-        let residual = |energy: f64, used: usize| stakes.bits(energy * (1.0 + f64::from(crate::codec::knob(47, 8.0)) * used as f64 / stakes.samples as f64));
+        let residual = |energy: f64, used: usize| {
+            stakes.bits(energy * (1.0 + f64::from(crate::codec::knob(47, 8.0)) * used as f64 / stakes.samples as f64))
+        };
         let costs = (0..=self.inputs).map(|used| (used, residual(self.left(used), used) + 5.0 * used as f64));
         let used = costs.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(used, _)| used);
         // Start from the precision at which rounding costs about a bit for each weight.
-        let pivots = self.factor.diagonal().iter().take(used).map(|pivot| pivot * pivot).sum::<f64>() / used.max(1) as f64;
+        let pivots =
+            self.factor.diagonal().iter().take(used).map(|pivot| pivot * pivot).sum::<f64>() / used.max(1) as f64;
         let slack = 12.0 * (self.left(used) + stakes.floor * stakes.samples as f64) / stakes.cells;
         let start = (0.5 * log2((pivots / slack).max(1.0))) as u32;
         let candidates = (start.saturating_sub(1)..start + 2).map(|precision| {
             let precision = precision.min(MAX_PRECISION);
             let scale = power_of_two(precision as i32);
-            let (weights, energy) = self.substitute(used, |weight| (weight.clamp(-64.0, 64.0) * scale).round_ties_even() / scale);
+            let (weights, energy) =
+                self.substitute(used, |weight| (weight.clamp(-64.0, 64.0) * scale).round_ties_even() / scale);
             let filter = Filter::rounded(weights, precision);
             let bits = filter.bits() + residual(energy, used);
             (filter, bits)

@@ -29,11 +29,13 @@ impl Lines {
         let cells = study.cells(batch, component, mode::TRANSFORM);
         self.cells += cells;
         for axis in (0..3).skip(grid.flat().into()) {
-            let offsets: Vec<_> = (0..grid.cube()[axis] as i32).map(|i| per_axis(|a| if a == axis { i } else { 0 })).collect();
+            let offsets: Vec<_> =
+                (0..grid.cube()[axis] as i32).map(|i| per_axis(|a| if a == axis { i } else { 0 })).collect();
             let count = study.samples(cells / 64.0, 8192 / batch.subject.cells.len().min(4));
             let probes = probes::surrounded(batch.tiles(component), mode::TRANSFORM, grid.tile[1], &offsets, count);
             if !probes.is_empty() {
-                let columns: Vec<_> = offsets.iter().map(|&offset| probes::column(plane, offset, grid.tile[1], true)).collect();
+                let columns: Vec<_> =
+                    offsets.iter().map(|&offset| probes::column(plane, offset, grid.tile[1], true)).collect();
                 batch.backend.sample(&probes, Sampler::Planes(&columns))?;
                 let gram = Gram { spread: knob(35, 0.0), ..solve::plain(columns.len(), count) };
                 self.grams[axis] += solve::matrix(batch.backend, &gram)? * (cells / count as f64);
@@ -56,7 +58,10 @@ fn directions(gram: &DMatrix<f64>, parity: usize, cells: f64) -> Vec<Filter> {
         return Vec::new();
     }
     let unfolded = |vector: &Vec<f64>| {
-        let sides = vector.iter().enumerate().flat_map(|(i, v)| [(i, v * fold_weight(n, i)), (n - 1 - i, [1.0, -1.0][parity] * v * fold_weight(n, i))]);
+        let sides = vector
+            .iter()
+            .enumerate()
+            .flat_map(|(i, v)| [(i, v * fold_weight(n, i)), (n - 1 - i, [1.0, -1.0][parity] * v * fold_weight(n, i))]);
         // The middle of an odd line is its own mirror image.
         sides.take(n).collect::<Vec<_>>()
     };
@@ -70,7 +75,9 @@ fn directions(gram: &DMatrix<f64>, parity: usize, cells: f64) -> Vec<Filter> {
         let leaks = (k + 1..rest.len()).map(|j| variance(k) / variance(j) + variance(j) / variance(k) - 2.0);
         let sensitivity = leaks.sum::<f64>() / (rest.len() - k) as f64 * cells / n as f64 / 12.0;
         let precision = ((0.5 * log2(sensitivity.max(1.0)) + f64::from(knob(37, 0.0))) as u32).clamp(3, MAX_PRECISION);
-        let cell = |i: usize| rest.iter().zip(eigen.eigenvectors.column(order[k])).map(|(vector, weight)| weight * vector[i]).sum::<f64>();
+        let cell = |i: usize| {
+            rest.iter().zip(eigen.eigenvectors.column(order[k])).map(|(vector, weight)| weight * vector[i]).sum::<f64>()
+        };
         let wanted: Vec<_> = (0..rest[0].len()).map(cell).collect();
         let along = |vector: &Vec<f64>| vector.iter().zip(&wanted).map(|(a, b)| a * b).sum::<f64>();
         let direction = Filter::rounded(frame.vectors[frame.settled..].iter().map(along), precision);

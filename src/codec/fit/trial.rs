@@ -25,7 +25,12 @@ impl Trial<'_> {
     }
 
     /// Each block's counts. With a study, the codec's part of the model is fitted on the way.
-    pub fn run(&self, backend: &mut dyn Backend, prepared: &mut Prepared, study: Option<&Study>) -> Result<Vec<Counts>> {
+    pub fn run(
+        &self,
+        backend: &mut dyn Backend,
+        prepared: &mut Prepared,
+        study: Option<&Study>,
+    ) -> Result<Vec<Counts>> {
         if let Some(study) = study.filter(|_| self.mode == mode::TRANSFORM) {
             prepared.edit().transform = Some(self.bases(backend, study)?);
         }
@@ -36,7 +41,9 @@ impl Trial<'_> {
             for band in batch.subject.bands() {
                 self.open(&mut batch, band.clone())?;
                 match study {
-                    Some(study) => band.into_iter().try_for_each(|component| fit(&mut batch, component, study, &mut experience, prepared))?,
+                    Some(study) => band
+                        .into_iter()
+                        .try_for_each(|component| fit(&mut batch, component, study, &mut experience, prepared))?,
                     None => batch.code(prepared, 0)?,
                 }
                 batch.finish(false)?;
@@ -66,7 +73,13 @@ impl Trial<'_> {
 }
 
 /// Does what [`Batch::code`] does for one component, fitting each step just before it runs.
-fn fit(batch: &mut Batch, component: usize, study: &Study, experience: &mut interpolation::Experience, prepared: &mut Prepared) -> Result<()> {
+fn fit(
+    batch: &mut Batch,
+    component: usize,
+    study: &Study,
+    experience: &mut interpolation::Experience,
+    prepared: &mut Prepared,
+) -> Result<()> {
     batch.load(component)?;
     if batch.uses(component, mode::PREDICTOR) {
         let (filters, model) = (predictor::filters(batch, component, study)?, prepared.edit());
@@ -84,7 +97,9 @@ fn fit(batch: &mut Batch, component: usize, study: &Study, experience: &mut inte
         }
         batch.synthesise(component, prepared)?;
     }
-    if let Some(flow) = prepared.solenoidal_mut().filter(|_| component == 2 && (0..3).any(|c| batch.uses(c, mode::TRANSFORM))) {
+    if let Some(flow) =
+        prepared.solenoidal_mut().filter(|_| component == 2 && (0..3).any(|c| batch.uses(c, mode::TRANSFORM)))
+    {
         batch.find_divergence(flow)?;
         for component in 0..3 {
             flow.projections[component] = solenoidal::projection(batch, component, flow, study)?;

@@ -41,7 +41,15 @@ pub struct Directory {
 impl Default for Header {
     fn default() -> Self {
         let grid = Grid::new([1; 3], [0, 1, 2]);
-        Self { dtype: Dtype::F32, dimensions: 1, grid, components: 1, fortran_order: false, bound: Bound::Lossless, fill: None }
+        Self {
+            dtype: Dtype::F32,
+            dimensions: 1,
+            grid,
+            components: 1,
+            fortran_order: false,
+            bound: Bound::Lossless,
+            fill: None,
+        }
     }
 }
 
@@ -103,7 +111,8 @@ impl Header {
         let number = bits.fixed(number, if kind == 0 { 0 } else { 64 })?;
         let value = f64::from_bits(number);
         use Bound::*;
-        let bounds = [Lossless, Absolute(value), Relative(value), Pointwise(value), Psnr(value), Ratio(value), Size(number)];
+        let bounds =
+            [Lossless, Absolute(value), Relative(value), Pointwise(value), Psnr(value), Ratio(value), Size(number)];
         self.bound = *bounds.get(kind).ok_or_else(|| malformed("its kind of bound is unknown"))?;
         self.fill = bits.flag(self.fill.is_some())?.then(|| bits.double(self.fill.unwrap_or(0.0))).transpose()?;
         Ok(())

@@ -36,10 +36,12 @@ pub fn open(stream: &Source) -> Result<(Directory, u64)> {
         return Err(Error::corrupt("this is not an eddypack stream"));
     }
     let head = stream.read(0, PREAMBLE_BYTES as u64)?;
-    let number = |at: usize, bytes: usize| head[at..at + bytes].iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
+    let number =
+        |at: usize, bytes: usize| head[at..at + bytes].iter().rfold(0, |sum, &byte| sum << 8 | u64::from(byte));
     let (version, chunk_bytes, tail_bytes) = (number(4, 2), number(6, 6), number(12, 6));
     if version > VERSION.into() {
-        let message = format!("the stream has format {version}, but this release reads up to {VERSION}: upgrade eddypack");
+        let message =
+            format!("the stream has format {version}, but this release reads up to {VERSION}: upgrade eddypack");
         return Err(Error::new(ErrorKind::NewerFormat, message));
     }
     let tail = stream.read(PREAMBLE_BYTES as u64 + chunk_bytes, tail_bytes)?;

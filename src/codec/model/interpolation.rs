@@ -123,7 +123,9 @@ impl Lattices {
         let stage = |&lattice: &usize| {
             let (parity, first) = (LATTICES[lattice], place(LATTICES[lattice]));
             let nearest = &NEAREST[8 * (0..3).map(|a| usize::from(thick[a]) << a).sum::<usize>() + lattice];
-            let offset = |tap: usize| nearest.get(tap % nearest.len().max(1)).map_or(0, |o| place(per_axis(|a| parity[a] + o[a])) - first);
+            let offset = |tap: usize| {
+                nearest.get(tap % nearest.len().max(1)).map_or(0, |o| place(per_axis(|a| parity[a] + o[a])) - first)
+            };
             let stage = Stage {
                 parity: parity.map(|p| p as u32),
                 first: first as u32,

@@ -38,7 +38,8 @@ pub const OWN: [Offset; OWN_TAPS] = earlier(6);
 pub const NEAR: [Offset; 12] = earlier(3);
 pub const FACES: [Offset; 3] = earlier(1);
 /// Lorenzo's neighbours. Those across an edge count against the others.
-pub const CORNER: [Offset; 7] = [[-1, -1, -1], [-1, 0, -1], [-1, -1, 0], [-1, 0, 0], [0, -1, -1], [0, 0, -1], [0, -1, 0]];
+pub const CORNER: [Offset; 7] =
+    [[-1, -1, -1], [-1, 0, -1], [-1, -1, 0], [-1, 0, 0], [0, -1, -1], [0, 0, -1], [0, -1, 0]];
 
 /// One input of a filter: a cell of the component itself (source 0) or of one before it.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -82,7 +83,9 @@ impl Class {
         let classes = positions(kinds).map(|kind| {
             let cell = per_axis(|a| if kind[a] <= 2 { kind[a] } else { tile[a] - (kinds[a] - kind[a]) });
             let cells = (0..3).map(|a| if kind[a] == 2 { tile[a] - kinds[a] + 1 } else { 1 }).product();
-            let bit = |(index, tap): (usize, &Tap)| u128::from(tap.source <= references && inside(cell, tap.offset, tile)) << index;
+            let bit = |(index, tap): (usize, &Tap)| {
+                u128::from(tap.source <= references && inside(cell, tap.offset, tile)) << index
+            };
             Self { index: class_of(cell, tile), cell, cells, present: TAPS.iter().enumerate().map(bit).sum() }
         });
         let mut classes: Vec<_> = classes.collect();
@@ -125,7 +128,13 @@ impl Class {
     pub fn inherited(&self, earlier: &[(u128, Vec<f64>)]) -> Vec<f64> {
         let lorenzo = |(index, tap): (usize, &Tap)| {
             let corner = tap.source == 0 && self.present >> index & 1 == 1 && CORNER.contains(&tap.offset);
-            if !corner { 0.0 } else if radius2(tap.offset) == 2 { -1.0 } else { 1.0 }
+            if !corner {
+                0.0
+            } else if radius2(tap.offset) == 2 {
+                -1.0
+            } else {
+                1.0
+            }
         };
         let donor = earlier.iter().rev().find(|(present, _)| present & !self.present == 0);
         donor.map_or_else(|| TAPS.iter().enumerate().map(lorenzo).collect(), |(_, weights)| weights.clone())
@@ -169,7 +178,9 @@ impl Filters {
             for ((tap, &slot), &weight) in TAPS.iter().zip(&slots).zip(&weights) {
                 match (tap.source, tap.offset) {
                     (0, _) => own[class.index][slot] = weight as f32,
-                    (source, [z, y, x]) => others[source - 1][class.index][(9 * z + 3 * y + x + 13) as usize] = weight as f32,
+                    (source, [z, y, x]) => {
+                        others[source - 1][class.index][(9 * z + 3 * y + x + 13) as usize] = weight as f32
+                    }
                 }
             }
             let near = NEAR.iter().filter(|&&offset| inside(class.cell, offset, tile));

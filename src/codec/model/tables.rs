@@ -68,7 +68,8 @@ impl Code {
             Self::Roots { norm, changes } => {
                 let parent = parent(family, earlier);
                 normalised(std::array::from_fn(|token| {
-                    let root = f64::from(root(parent[token], *norm)) + f64::from(changes.get(token).copied().unwrap_or(0));
+                    let root =
+                        f64::from(root(parent[token], *norm)) + f64::from(changes.get(token).copied().unwrap_or(0));
                     root * root + 0.03
                 }))
             }
@@ -99,9 +100,11 @@ impl Code {
             *self = Self::Parent;
             return Ok(());
         }
-        let (norm, mut changes) = if let Self::Roots { norm, changes } = self { (*norm, std::mem::take(changes)) } else { (1, vec![]) };
+        let (norm, mut changes) =
+            if let Self::Roots { norm, changes } = self { (*norm, std::mem::take(changes)) } else { (1, vec![]) };
         let norm = 1 << bits.fixed(norm.ilog2().into(), 4)?;
-        let (used, mut history) = (bits.fixed((changes.len().max(1) - 1) as u64, 4)? as usize + 1, History::expecting(2));
+        let (used, mut history) =
+            (bits.fixed((changes.len().max(1) - 1) as u64, 4)? as usize + 1, History::expecting(2));
         bits.items(&mut changes, used, |bits, change| bits.signed(*change, &mut history).map(|read| *change = read))?;
         *self = Self::Roots { norm, changes };
         expect(norm <= 2 * MAX_NORM, "a table is too fine")
@@ -132,13 +135,18 @@ impl TableCodes {
             let codes = counts[..used].iter().map(|tokens| {
                 let cost = |code: &Code| {
                     // A table of its own fits the sample better than it will fit the rest.
-                    let flattery = if let Code::Roots { changes, .. } = code { changes.len() as f64 * (scale - 1.0) } else { 0.0 };
+                    let flattery =
+                        if let Code::Roots { changes, .. } = code { changes.len() as f64 * (scale - 1.0) } else { 0.0 };
                     scale * token_bits(tokens, &cumulative(&code.shares(family, &earlier))) + code.bits() + flattery
                 };
                 let mut best = Code::Prior;
                 if tokens != &[0; TOKENS] {
                     let codes = [Code::Prior, Code::Parent, Code::roots(tokens, &parent(family, &earlier))];
-                    best = codes.map(|code| (cost(&code), code)).into_iter().min_by(|a, b| a.0.total_cmp(&b.0)).map_or(best, |c| c.1);
+                    best = codes
+                        .map(|code| (cost(&code), code))
+                        .into_iter()
+                        .min_by(|a, b| a.0.total_cmp(&b.0))
+                        .map_or(best, |c| c.1);
                 }
                 earlier.push(best.shares(family, &earlier));
                 best
@@ -163,13 +171,22 @@ impl TableCodes {
 
     pub fn transfer(&mut self, bits: &mut Bits) -> Result<()> {
         let mut families = FAMILIES.iter().zip(&mut self.0);
-        families.try_for_each(|(family, codes)| bits.list(codes, family.count as usize, |bits, code| code.transfer(bits)))
+        families
+            .try_for_each(|(family, codes)| bits.list(codes, family.count as usize, |bits, code| code.transfer(bits)))
     }
 }
 
 impl Tables {
+    /// Each token's `frequency << 16 | first slot`, context by context.
+    pub fn symbols(&self) -> impl Iterator<Item = u32> {
+        self.0
+            .iter()
+            .flat_map(|sums| sums.windows(2).map(|pair| u32::from(pair[1] - pair[0]) << 16 | u32::from(pair[0])))
+    }
+
     /// The bits that these symbols take.
     pub fn bits(&self, counts: &Counts) -> f64 {
-        f64::from(counts[0][0]) + counts.iter().zip(&self.0).skip(1).map(|(tokens, sums)| token_bits(tokens, sums)).sum::<f64>()
+        f64::from(counts[0][0])
+            + counts.iter().zip(&self.0).skip(1).map(|(tokens, sums)| token_bits(tokens, sums)).sum::<f64>()
     }
 }

@@ -65,7 +65,10 @@ pub const PROJECTION_REACH: i32 = 1;
 
 /// The offsets of the filter that takes the divergence out of the component along `axis`.
 pub fn projection_offsets(axis: usize) -> Vec<Offset> {
-    ball(PROJECTION_REACH).into_iter().filter(|&o| o[axis] > 0 && radius2(o) <= crate::codec::knob(29, 3.0) as i32).collect()
+    ball(PROJECTION_REACH)
+        .into_iter()
+        .filter(|&o| o[axis] > 0 && radius2(o) <= crate::codec::knob(29, 3.0) as i32)
+        .collect()
 }
 
 /// The orthonormal even or odd vectors along one axis, in folded coordinates. Each is stored as a direction in
@@ -140,7 +143,9 @@ impl Transform {
                 bits.list(directions, most, |bits, direction| direction.transfer(bits, HALF))?;
             }
         }
-        bits.items(&mut self.steps, components, |bits, step| bits.fixed(*step as u64, 8).map(|read| *step = read as usize))?;
+        bits.items(&mut self.steps, components, |bits, step| {
+            bits.fixed(*step as u64, 8).map(|read| *step = read as usize)
+        })?;
         if bits.flag(self.solenoidal.is_some())? {
             let solenoidal = self.solenoidal.get_or_insert_default();
             for (axis, factor) in solenoidal.axes.iter_mut().zip(&mut solenoidal.factors) {
@@ -169,7 +174,17 @@ impl Transform {
             });
             let vector = |k: usize| {
                 let half = |i: usize| frames[k % 2].vectors[k / 2].get(i).map_or(0.0, |v| v * fold_weight(n, i));
-                (0..n).map(|i| if 2 * i < n { half(i) } else if k % 2 == 0 { half(n - 1 - i) } else { -half(n - 1 - i) }).collect()
+                (0..n)
+                    .map(|i| {
+                        if 2 * i < n {
+                            half(i)
+                        } else if k % 2 == 0 {
+                            half(n - 1 - i)
+                        } else {
+                            -half(n - 1 - i)
+                        }
+                    })
+                    .collect()
             };
             (0..n).map(vector).collect()
         }))
