@@ -11,8 +11,6 @@ const FEWEST_BLOCKS: usize = 4;
 
 pub struct Sample {
     pub blocks: Vec<Block>,
-    /// The chunk that each block lies in.
-    pub chunks: Vec<usize>,
     /// The field's busy tiles over the sample's.
     pub scale: f64,
 }
@@ -40,17 +38,15 @@ impl Sample {
     /// None if there is nothing to code. The sample is never larger than a chunk, and so needs no more memory.
     pub fn new(plan: &Plan, effort: Effort) -> Option<Self> {
         let grid = &plan.field.grid;
-        let in_chunk =
-            |(index, chunk)| candidates(plan, chunk, effort).into_iter().map(move |(block, busy)| (index, block, busy));
-        let all: Vec<_> = grid.chunks().enumerate().flat_map(in_chunk).collect();
-        let room = volume(grid.chunk) / all.iter().map(|(_, block, _)| volume(block.tiles)).max()?;
+        let all: Vec<_> = grid.chunks().flat_map(|chunk| candidates(plan, chunk, effort)).collect();
+        let room = volume(grid.chunk) / all.iter().map(|(block, _)| volume(block.tiles)).max()?;
         if grid.chunk_count() == 1 && (all.len() <= FEWEST_BLOCKS || effort == Effort::Best) {
-            return Some(Self { blocks: grid.chunks().collect(), chunks: vec![0], scale: 1.0 });
+            return Some(Self { blocks: grid.chunks().collect(), scale: 1.0 });
         }
         let wanted = if effort == Effort::Best { room } else { (all.len() / 16).clamp(FEWEST_BLOCKS, 8).min(room) };
         let picked: Vec<_> = spread(&all, wanted, crate::codec::knob(51, 0.0) as usize).collect();
-        let busy = |blocks: &[(usize, Block, usize)]| blocks.iter().map(|&(_, _, busy)| busy).sum::<usize>() as f64;
-        let (chunks, blocks) = picked.iter().map(|&(chunk, block, _)| (chunk, block)).unzip();
-        Some(Self { blocks, chunks, scale: busy(&all) / busy(&picked) })
+        let busy = |blocks: &[(Block, usize)]| blocks.iter().map(|&(_, busy)| busy).sum::<usize>() as f64;
+        let blocks = picked.iter().map(|&(block, _)| block).collect();
+        Some(Self { blocks, scale: busy(&all) / busy(&picked) })
     }
 }
