@@ -39,6 +39,9 @@ module eddypack
   integer(c_int32_t), parameter, public :: EDDY_CUDA_ERROR = 7
   integer(c_int32_t), parameter, public :: EDDY_IO_ERROR = 8
   integer(c_int32_t), parameter, public :: EDDY_INTERNAL_ERROR = 9
+  integer(c_int32_t), parameter, public :: EDDY_MPI_ERROR = 10
+  integer(c_int32_t), parameter, public :: EDDY_NOT_FOUND = 11
+  integer(c_int32_t), parameter, public :: EDDY_BUSY = 12
   integer(c_int32_t), parameter, public :: EDDY_DIVERGED = 14
 
   type, bind(c), public :: eddy_compressor

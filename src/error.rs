@@ -1,7 +1,7 @@
 //! The one error type: a kind for programs, and a message that names the cause for people.
 
 /// What went wrong, coarsely enough for a program to act on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// An argument that no call could accept.
@@ -22,12 +22,18 @@ pub enum ErrorKind {
     Cuda,
     /// The operating system reported a failure.
     Io,
+    /// MPI reported a failure or is not running, or a build without MPI.
+    Mpi,
+    /// There is no such checkpoint, or no such item in it.
+    NotFound,
+    /// Another job is writing to the checkpoint directory.
+    Busy,
     /// A fault in this library.
     Internal,
 }
 
 /// An error from any call.
-#[derive(Clone, Debug, thiserror::Error)]
+#[derive(Clone, Debug, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{message}")]
 pub struct Error {
     kind: ErrorKind,

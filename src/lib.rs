@@ -4,9 +4,11 @@
 //!
 //! - `ffi`: the C ABI.
 //! - [`codec`]: the bounded codecs and the stream format.
+//! - [`comm`]: collectives, over MPI or within one process.
 //! - [`device`] and [`field`]: where work runs, and strided views of arrays.
 
 pub mod codec;
+pub mod comm;
 pub mod device;
 pub mod error;
 mod ffi;

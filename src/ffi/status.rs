@@ -32,6 +32,12 @@ pub enum eddy_status {
     EDDY_IO_ERROR = 8,
     /// A fault in this library.
     EDDY_INTERNAL_ERROR = 9,
+    /// MPI reported a failure or is not running, or the library was built without it.
+    EDDY_MPI_ERROR = 10,
+    /// There is no such checkpoint, or no such item in it.
+    EDDY_NOT_FOUND = 11,
+    /// Another job is writing to the checkpoint directory.
+    EDDY_BUSY = 12,
     /// A training run blew up. The last good weights are kept.
     EDDY_DIVERGED = 14,
 }
@@ -48,6 +54,9 @@ impl From<ErrorKind> for eddy_status {
             ErrorKind::Diverged => Self::EDDY_DIVERGED,
             ErrorKind::Cuda => Self::EDDY_CUDA_ERROR,
             ErrorKind::Io => Self::EDDY_IO_ERROR,
+            ErrorKind::Mpi => Self::EDDY_MPI_ERROR,
+            ErrorKind::NotFound => Self::EDDY_NOT_FOUND,
+            ErrorKind::Busy => Self::EDDY_BUSY,
             ErrorKind::Internal => Self::EDDY_INTERNAL_ERROR,
         }
     }
