@@ -57,7 +57,13 @@ impl Cpu {
     /// benefits, so mark the closure and all that it calls `#[inline(always)]`.
     #[inline(always)]
     pub fn simd<R>(&self, kernel: impl FnOnce() -> R) -> R {
-        self.arch.dispatch(kernel)
+        match self.arch {
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V3(simd) => simd.vectorize(kernel),
+            #[cfg(target_arch = "x86_64")]
+            pulp::Arch::V4(simd) => pulp::x86::V3::vectorize(*simd, kernel),
+            _ => kernel(),
+        }
     }
 
     /// Runs `kernel` on the widest vectors of this type.
