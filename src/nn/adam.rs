@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Archive, Fold, KERNELS, Parameters, Tensor};
+use crate::comm::{Comm, Reduction};
 use crate::device::Processor;
 use crate::device::cuda::{Launch, arguments};
 use crate::error::require;
@@ -150,4 +151,16 @@ impl Adam {
         self.steps = archive.get(&format!("{name}.steps"), &[1])?[0];
         Ok(())
     }
+}
+
+/// The mean of every rank's gradient. A rank that failed to find its own passes its error, which all then return.
+pub fn average_over(comm: &Comm, gradient: Result<Tensor>) -> Result<Tensor> {
+    if comm.size() == 1 {
+        return gradient;
+    }
+    let (gradient, values) = comm.agree(gradient.and_then(|gradient| Ok((gradient.clone(), gradient.to_vec()?))))?;
+    let mut sums: Vec<_> = values.into_iter().map(f64::from).collect();
+    comm.reduce(Reduction::Sum, &mut sums)?;
+    let values: Vec<_> = sums.into_iter().map(|sum| (sum / comm.size() as f64) as f32).collect();
+    comm.agree(gradient.engine().tensor(gradient.shape(), &values))
 }

@@ -4,6 +4,7 @@
 
 mod adam;
 mod archive;
+mod budget;
 mod convolution;
 mod elementwise;
 mod engine;
@@ -14,8 +15,9 @@ mod reduce;
 mod tape;
 mod tensor;
 
-pub use adam::{Adam, AdamSettings, Schedule};
+pub use adam::{Adam, AdamSettings, Schedule, average_over};
 pub use archive::Archive;
+pub use budget::{Allowance, Budget};
 pub use convolution::{Activation, Convolution, Rounding, Stages};
 pub use elementwise::{Binary, Unary};
 pub use engine::Engine;

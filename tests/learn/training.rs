@@ -1,5 +1,6 @@
-use eddypack::ErrorKind;
+use eddypack::comm::Comm;
 use eddypack::nn::*;
+use eddypack::{Error, ErrorKind};
 
 use crate::gradients::*;
 use crate::operations::engines;
@@ -62,6 +63,31 @@ fn no_damage_to_a_model_file_goes_unseen() {
             assert!(read.and_then(|read| read.get::<f32>("a", &[2]).and(read.get::<i8>("b", &[1, 3]))).is_err());
         }
     }
+}
+
+#[test]
+fn ranks_share_gradients_failures_and_step_counts() {
+    let outcomes = std::thread::scope(|scope| {
+        let ranks = Comm::threads(3, 3).into_iter().map(|comm| {
+            scope.spawn(move || {
+                let own = cpu_engine().tensor(&[2], &[comm.rank() as f32, 3.0]);
+                assert_eq!(average_over(&comm, own.clone()).unwrap().host(), [1.0, 3.0]);
+                let failing = if comm.rank() == 1 { Err(Error::invalid("no data")) } else { own };
+                assert!(average_over(&comm, failing).err().unwrap().to_string().contains("no data"));
+                let mut budget = Budget::new(Allowance::PerCall(0.002 * (comm.rank() + 1) as f64)).unwrap();
+                budget.spend(&comm, || Ok(())).unwrap()
+            })
+        });
+        ranks.collect::<Vec<_>>().into_iter().map(|rank| rank.join().unwrap()).collect::<Vec<_>>()
+    });
+    assert!(outcomes[0] > 0 && outcomes.iter().all(|&steps| steps == outcomes[0]));
+}
+
+#[test]
+fn a_step_longer_than_its_allowance_is_paid_back() {
+    let (mut budget, comm) = (Budget::new(Allowance::PerCall(0.001)).unwrap(), Comm::single());
+    let sleep = || Ok(std::thread::sleep(std::time::Duration::from_millis(20)));
+    assert_eq!((0..15).map(|_| budget.spend(&comm, sleep).unwrap()).sum::<usize>(), 1);
 }
 
 /// From `torch.optim.Adam` with `clip_grad_norm_`.
