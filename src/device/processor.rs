@@ -143,8 +143,7 @@ impl Processor {
     /// Copies a field into another of the same type and shape, and waits. Each may have any layout and memory.
     pub fn copy_field(&self, from: &Field, to: &mut FieldMut) -> Result<()> {
         let to = to.view();
-        let describe = |f: &Field| format!("{} components of {:?} {} values", f.components(), f.shape(), f.dtype());
-        require!(describe(from) == describe(to), "{} cannot be copied into {}", describe(from), describe(to));
+        require!(from.is_like(to), "{from} cannot be copied into {to}");
         let (source, target) = (Memory::of(from)?, Memory::of(to)?);
         let (dtype, shape) = (from.dtype(), extents(from.layout()));
         let alone = Execution { threads: Some(1), ..Execution::default() };

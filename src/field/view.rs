@@ -112,6 +112,22 @@ impl<'a> Field<'a> {
         self.layout.cells() * self.components() * self.dtype().size()
     }
 
+    /// Whether another field has the same type, shape and number of components.
+    pub fn is_like(&self, other: &Field) -> bool {
+        (self.dtype(), self.shape(), self.components()) == (other.dtype(), other.shape(), other.components())
+    }
+
+    /// Some of the components, in the order given.
+    pub fn select(&self, components: &[usize]) -> Result<Self> {
+        let count = self.components();
+        check_count(&self.layout, components.len())?;
+        for (place, &component) in components.iter().enumerate() {
+            require!(component < count, "there is no component {component}: the field has {count}");
+            require!(!components[..place].contains(&component), "component {component} is named twice");
+        }
+        Ok(Self { addresses: components.iter().map(|&c| self.addresses[c]).collect(), ..*self })
+    }
+
     /// The same memory, cut down to a box: the interior of a ghosted array, for example.
     pub fn region(&self, region: &Region) -> Result<Self> {
         region.check_within(self.shape())?;
@@ -123,6 +139,13 @@ impl<'a> Field<'a> {
             addresses: self.addresses.iter().map(|a| a.wrapping_add_signed(bytes)).collect(),
             borrow: PhantomData,
         })
+    }
+}
+
+impl std::fmt::Display for Field<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let plural = if self.components() == 1 { "" } else { "s" };
+        write!(f, "{} component{plural} of {:?} {} values", self.components(), self.shape(), self.dtype())
     }
 }
 
