@@ -47,6 +47,9 @@ foreach(name streams_c streams_static streams_cpp streams_fortran)
   test(${name} ${name})
 endforeach()
 
+program(solvers solvers.c eddypack::eddypack MPI::MPI_C)
+test(solvers ${MPIEXEC_EXECUTABLE} --oversubscribe -n 2 ./solvers)
+
 if(TARGET cuda_driver)
   program(device device.c eddypack::eddypack cuda_driver)
 endif()

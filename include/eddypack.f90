@@ -29,6 +29,13 @@ module eddypack
   integer(c_int32_t), parameter, public :: EDDY_PREDICTOR = 1
   integer(c_int32_t), parameter, public :: EDDY_INTERPOLATION = 2
   integer(c_int32_t), parameter, public :: EDDY_TRANSFORM = 3
+  integer(c_int32_t), parameter, public :: EDDY_DIVERGENCE = 0
+  integer(c_int32_t), parameter, public :: EDDY_VORTICITY = 1
+  integer(c_int32_t), parameter, public :: EDDY_ENSTROPHY = 2
+  integer(c_int32_t), parameter, public :: EDDY_DISSIPATION = 3
+  integer(c_int32_t), parameter, public :: EDDY_ZERO_GRADIENT = 0
+  integer(c_int32_t), parameter, public :: EDDY_PERIODIC = 1
+  integer(c_int32_t), parameter, public :: EDDY_REFLECTING = 2
   integer(c_int32_t), parameter, public :: EDDY_OK = 0
   integer(c_int32_t), parameter, public :: EDDY_INVALID_ARGUMENT = 1
   integer(c_int32_t), parameter, public :: EDDY_BUFFER_TOO_SMALL = 2
@@ -42,9 +49,26 @@ module eddypack
   integer(c_int32_t), parameter, public :: EDDY_MPI_ERROR = 10
   integer(c_int32_t), parameter, public :: EDDY_NOT_FOUND = 11
   integer(c_int32_t), parameter, public :: EDDY_BUSY = 12
+  integer(c_int32_t), parameter, public :: EDDY_UNPHYSICAL = 13
   integer(c_int32_t), parameter, public :: EDDY_DIVERGED = 14
 
   type, bind(c), public :: eddy_compressor
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_euler
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_godunov
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_physics
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_turbulence
     type(c_ptr) :: handle = c_null_ptr
   end type
 
@@ -88,6 +112,70 @@ module eddypack
     type(c_ptr) :: ranges = c_null_ptr
   end type
 
+  type, bind(c), public :: eddy_stencil
+    integer(c_size_t) :: size = 72
+    integer(c_int32_t) :: order = 0
+    integer(c_int32_t) :: axes(3) = 0
+    logical(c_bool) :: periodic(3) = .false.
+    real(c_double) :: spacing(3) = 0
+    real(c_double) :: viscosity = 0
+    type(c_ptr) :: fill = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_flow_statistics
+    integer(c_int64_t) :: cells = 0
+    real(c_double) :: divergence = 0
+    real(c_double) :: enstrophy = 0
+    real(c_double) :: dissipation = 0
+  end type
+
+  type, bind(c), public :: eddy_error_statistics
+    integer(c_int64_t) :: cells = 0
+    integer(c_int64_t) :: masked = 0
+    integer(c_int64_t) :: mismatched = 0
+    type(eddy_range) :: range = eddy_range()
+    real(c_double) :: max_error = 0
+    real(c_double) :: mean_error = 0
+    real(c_double) :: mse = 0
+    real(c_double) :: psnr = 0
+  end type
+
+  type, bind(c), public :: eddy_domain
+    integer(c_int64_t) :: shape(3) = 0
+    real(c_double) :: spacing(3) = 0
+    real(c_double) :: gamma = 0
+    integer(c_int32_t) :: boundaries(6) = 0
+  end type
+
+  type, bind(c), public :: eddy_euler_setup
+    integer(c_size_t) :: size = 112
+    type(eddy_domain) :: domain = eddy_domain()
+    integer(c_int32_t) :: dtype = 0
+    logical(c_bool) :: on_gpu = .false.
+    real(c_double) :: cfl = 0
+    real(c_double) :: step = 0
+  end type
+
+  type, bind(c), public :: eddy_turbulence_setup
+    integer(c_size_t) :: size = 40
+    integer(c_int32_t) :: n = 0
+    logical(c_bool) :: forced = .false.
+    integer(c_int64_t) :: seed = 0
+    real(c_double) :: viscosity = 0
+    real(c_double) :: reynolds = 0
+  end type
+
+  type, bind(c), public :: eddy_turbulence_statistics
+    integer(c_int64_t) :: steps = 0
+    real(c_double) :: time = 0
+    real(c_double) :: viscosity = 0
+    real(c_double) :: energy = 0
+    real(c_double) :: u_rms = 0
+    real(c_double) :: dissipation = 0
+    real(c_double) :: re_lambda = 0
+    real(c_double) :: kmax_eta = 0
+  end type
+
   type, bind(c), public :: eddy_info
     integer(c_size_t) :: size = 128
     integer(c_int32_t) :: format_version = 0
@@ -119,6 +207,36 @@ module eddypack
   public :: c_eddy_device_allocate, eddy_device_allocate
   public :: c_eddy_device_free, eddy_device_free
   public :: c_eddy_copy, eddy_copy
+  public :: c_eddy_physics_create, eddy_physics_create
+  public :: c_eddy_physics_destroy, eddy_physics_destroy
+  public :: c_eddy_derive, eddy_derive
+  public :: c_eddy_measure_flow, eddy_measure_flow
+  public :: c_eddy_compare, eddy_compare
+  public :: c_eddy_euler_create, eddy_euler_create
+  public :: c_eddy_euler_create_mpi, eddy_euler_create_mpi
+  public :: c_eddy_euler_destroy, eddy_euler_destroy
+  public :: c_eddy_euler_region, eddy_euler_region
+  public :: c_eddy_euler_set_case, eddy_euler_set_case
+  public :: c_eddy_euler_set_octants, eddy_euler_set_octants
+  public :: c_eddy_euler_set_primitive, eddy_euler_set_primitive
+  public :: c_eddy_euler_restore, eddy_euler_restore
+  public :: c_eddy_euler_step, eddy_euler_step
+  public :: c_eddy_euler_advance, eddy_euler_advance
+  public :: c_eddy_euler_clock, eddy_euler_clock
+  public :: c_eddy_euler_conserved, eddy_euler_conserved
+  public :: c_eddy_euler_primitive, eddy_euler_primitive
+  public :: c_eddy_turbulence_create, eddy_turbulence_create
+  public :: c_eddy_turbulence_create_from, eddy_turbulence_create_from
+  public :: c_eddy_turbulence_destroy, eddy_turbulence_destroy
+  public :: c_eddy_turbulence_step, eddy_turbulence_step
+  public :: c_eddy_turbulence_advance, eddy_turbulence_advance
+  public :: c_eddy_turbulence_velocity, eddy_turbulence_velocity
+  public :: c_eddy_turbulence_measure, eddy_turbulence_measure
+  public :: c_eddy_turbulence_spectrum, eddy_turbulence_spectrum
+  public :: c_eddy_godunov_create, eddy_godunov_create
+  public :: c_eddy_godunov_destroy, eddy_godunov_destroy
+  public :: c_eddy_godunov_residuals, eddy_godunov_residuals
+  public :: c_eddy_godunov_gradients, eddy_godunov_gradients
   public :: c_eddy_last_error, eddy_last_error
   public :: c_eddy_refuse, eddy_refuse
   public :: c_eddy_version, eddy_version
@@ -224,6 +342,207 @@ module eddypack
       integer(c_size_t), value :: bytes
       type(c_ptr), value :: cuda_stream
       integer(c_int) :: c_eddy_copy
+    end function
+    function c_eddy_physics_create(execution, physics) bind(c, name='eddy_physics_create')
+      import
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: physics
+      integer(c_int) :: c_eddy_physics_create
+    end function
+    function c_eddy_physics_destroy(physics) bind(c, name='eddy_physics_destroy')
+      import
+      type(c_ptr), value :: physics
+      integer(c_int) :: c_eddy_physics_destroy
+    end function
+    function c_eddy_derive(physics, quantity, velocity, stencil, derived) bind(c, name='eddy_derive')
+      import
+      type(c_ptr), value :: physics
+      integer(c_int32_t), value :: quantity
+      type(c_ptr), value :: velocity
+      type(c_ptr), value :: stencil
+      type(c_ptr), value :: derived
+      integer(c_int) :: c_eddy_derive
+    end function
+    function c_eddy_measure_flow(physics, velocity, stencil, statistics) bind(c, name='eddy_measure_flow')
+      import
+      type(c_ptr), value :: physics
+      type(c_ptr), value :: velocity
+      type(c_ptr), value :: stencil
+      type(c_ptr), value :: statistics
+      integer(c_int) :: c_eddy_measure_flow
+    end function
+    function c_eddy_compare(physics, original, decoded, fill, errors) bind(c, name='eddy_compare')
+      import
+      type(c_ptr), value :: physics
+      type(c_ptr), value :: original
+      type(c_ptr), value :: decoded
+      type(c_ptr), value :: fill
+      type(c_ptr), value :: errors
+      integer(c_int) :: c_eddy_compare
+    end function
+    function c_eddy_euler_create(setup, execution, solver) bind(c, name='eddy_euler_create')
+      import
+      type(c_ptr), value :: setup
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: solver
+      integer(c_int) :: c_eddy_euler_create
+    end function
+    function c_eddy_euler_create_mpi(communicator, setup, execution, solver) bind(c, name='eddy_euler_create_mpi')
+      import
+      integer(c_int32_t), value :: communicator
+      type(c_ptr), value :: setup
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: solver
+      integer(c_int) :: c_eddy_euler_create_mpi
+    end function
+    function c_eddy_euler_destroy(solver) bind(c, name='eddy_euler_destroy')
+      import
+      type(c_ptr), value :: solver
+      integer(c_int) :: c_eddy_euler_destroy
+    end function
+    function c_eddy_euler_region(solver, start, shape) bind(c, name='eddy_euler_region')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: start
+      type(c_ptr), value :: shape
+      integer(c_int) :: c_eddy_euler_region
+    end function
+    function c_eddy_euler_set_case(solver, number) bind(c, name='eddy_euler_set_case')
+      import
+      type(c_ptr), value :: solver
+      integer(c_int32_t), value :: number
+      integer(c_int) :: c_eddy_euler_set_case
+    end function
+    function c_eddy_euler_set_octants(solver, octants) bind(c, name='eddy_euler_set_octants')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: octants
+      integer(c_int) :: c_eddy_euler_set_octants
+    end function
+    function c_eddy_euler_set_primitive(solver, primitive) bind(c, name='eddy_euler_set_primitive')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: primitive
+      integer(c_int) :: c_eddy_euler_set_primitive
+    end function
+    function c_eddy_euler_restore(solver, conserved, steps, time) bind(c, name='eddy_euler_restore')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: conserved
+      integer(c_int64_t), value :: steps
+      real(c_double), value :: time
+      integer(c_int) :: c_eddy_euler_restore
+    end function
+    function c_eddy_euler_step(solver) bind(c, name='eddy_euler_step')
+      import
+      type(c_ptr), value :: solver
+      integer(c_int) :: c_eddy_euler_step
+    end function
+    function c_eddy_euler_advance(solver, time) bind(c, name='eddy_euler_advance')
+      import
+      type(c_ptr), value :: solver
+      real(c_double), value :: time
+      integer(c_int) :: c_eddy_euler_advance
+    end function
+    function c_eddy_euler_clock(solver, steps, time) bind(c, name='eddy_euler_clock')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: steps
+      type(c_ptr), value :: time
+      integer(c_int) :: c_eddy_euler_clock
+    end function
+    function c_eddy_euler_conserved(solver, field) bind(c, name='eddy_euler_conserved')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: field
+      integer(c_int) :: c_eddy_euler_conserved
+    end function
+    function c_eddy_euler_primitive(solver, field) bind(c, name='eddy_euler_primitive')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: field
+      integer(c_int) :: c_eddy_euler_primitive
+    end function
+    function c_eddy_turbulence_create(setup, execution, solver) bind(c, name='eddy_turbulence_create')
+      import
+      type(c_ptr), value :: setup
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: solver
+      integer(c_int) :: c_eddy_turbulence_create
+    end function
+    function c_eddy_turbulence_create_from(setup, velocity, execution, solver) bind(c,&
+        & name='eddy_turbulence_create_from')
+      import
+      type(c_ptr), value :: setup
+      type(c_ptr), value :: velocity
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: solver
+      integer(c_int) :: c_eddy_turbulence_create_from
+    end function
+    function c_eddy_turbulence_destroy(solver) bind(c, name='eddy_turbulence_destroy')
+      import
+      type(c_ptr), value :: solver
+      integer(c_int) :: c_eddy_turbulence_destroy
+    end function
+    function c_eddy_turbulence_step(solver) bind(c, name='eddy_turbulence_step')
+      import
+      type(c_ptr), value :: solver
+      integer(c_int) :: c_eddy_turbulence_step
+    end function
+    function c_eddy_turbulence_advance(solver, time) bind(c, name='eddy_turbulence_advance')
+      import
+      type(c_ptr), value :: solver
+      real(c_double), value :: time
+      integer(c_int) :: c_eddy_turbulence_advance
+    end function
+    function c_eddy_turbulence_velocity(solver, field) bind(c, name='eddy_turbulence_velocity')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: field
+      integer(c_int) :: c_eddy_turbulence_velocity
+    end function
+    function c_eddy_turbulence_measure(solver, statistics) bind(c, name='eddy_turbulence_measure')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: statistics
+      integer(c_int) :: c_eddy_turbulence_measure
+    end function
+    function c_eddy_turbulence_spectrum(solver, energies, shells) bind(c, name='eddy_turbulence_spectrum')
+      import
+      type(c_ptr), value :: solver
+      type(c_ptr), value :: energies
+      integer(c_int64_t), value :: shells
+      integer(c_int) :: c_eddy_turbulence_spectrum
+    end function
+    function c_eddy_godunov_create(domain, step, execution, godunov) bind(c, name='eddy_godunov_create')
+      import
+      type(c_ptr), value :: domain
+      real(c_double), value :: step
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: godunov
+      integer(c_int) :: c_eddy_godunov_create
+    end function
+    function c_eddy_godunov_destroy(godunov) bind(c, name='eddy_godunov_destroy')
+      import
+      type(c_ptr), value :: godunov
+      integer(c_int) :: c_eddy_godunov_destroy
+    end function
+    function c_eddy_godunov_residuals(godunov, levels, count, residuals) bind(c, name='eddy_godunov_residuals')
+      import
+      type(c_ptr), value :: godunov
+      type(c_ptr), value :: levels
+      integer(c_int32_t), value :: count
+      type(c_ptr), value :: residuals
+      integer(c_int) :: c_eddy_godunov_residuals
+    end function
+    function c_eddy_godunov_gradients(godunov, levels, count, weights, gradients) bind(c, name='eddy_godunov_gradients')
+      import
+      type(c_ptr), value :: godunov
+      type(c_ptr), value :: levels
+      integer(c_int32_t), value :: count
+      type(c_ptr), value :: weights
+      type(c_ptr), value :: gradients
+      integer(c_int) :: c_eddy_godunov_gradients
     end function
     function c_eddy_last_error() bind(c, name='eddy_last_error')
       import
@@ -1058,6 +1377,375 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     outcome = c_eddy_copy(to, from, bytes, stream_pointer(cuda_stream))
+  end function
+
+  function eddy_physics_create(execution, physics) result(outcome)
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_physics), intent(inout), optional, target :: physics
+    integer :: outcome
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: physics_pointer
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    physics_pointer = c_null_ptr
+    if (present(physics)) physics_pointer = c_loc(physics)
+    outcome = c_eddy_physics_create(execution_pointer, physics_pointer)
+  end function
+
+  function eddy_physics_destroy(physics) result(outcome)
+    type(eddy_physics), intent(inout) :: physics
+    integer :: outcome
+    outcome = c_eddy_physics_destroy(physics%handle)
+    physics%handle = c_null_ptr
+  end function
+
+  function eddy_derive(physics, quantity, velocity, stencil, derived) result(outcome)
+    type(eddy_physics), intent(in) :: physics
+    integer(c_int32_t), intent(in) :: quantity
+    type(eddy_field), intent(in), optional, target :: velocity
+    type(eddy_stencil), intent(in), optional, target :: stencil
+    type(eddy_field), intent(in), optional, target :: derived
+    integer :: outcome
+    type(c_ptr) :: velocity_pointer
+    type(c_ptr) :: stencil_pointer
+    type(c_ptr) :: derived_pointer
+    velocity_pointer = c_null_ptr
+    if (present(velocity)) velocity_pointer = c_loc(velocity)
+    stencil_pointer = c_null_ptr
+    if (present(stencil)) stencil_pointer = c_loc(stencil)
+    derived_pointer = c_null_ptr
+    if (present(derived)) derived_pointer = c_loc(derived)
+    outcome = c_eddy_derive(physics%handle, quantity, velocity_pointer, stencil_pointer, derived_pointer)
+  end function
+
+  function eddy_measure_flow(physics, velocity, stencil, statistics) result(outcome)
+    type(eddy_physics), intent(in) :: physics
+    type(eddy_field), intent(in), optional, target :: velocity
+    type(eddy_stencil), intent(in), optional, target :: stencil
+    type(eddy_flow_statistics), intent(inout), optional, target :: statistics
+    integer :: outcome
+    type(c_ptr) :: velocity_pointer
+    type(c_ptr) :: stencil_pointer
+    type(c_ptr) :: statistics_pointer
+    velocity_pointer = c_null_ptr
+    if (present(velocity)) velocity_pointer = c_loc(velocity)
+    stencil_pointer = c_null_ptr
+    if (present(stencil)) stencil_pointer = c_loc(stencil)
+    statistics_pointer = c_null_ptr
+    if (present(statistics)) statistics_pointer = c_loc(statistics)
+    outcome = c_eddy_measure_flow(physics%handle, velocity_pointer, stencil_pointer, statistics_pointer)
+  end function
+
+  function eddy_compare(physics, original, decoded, fill, errors) result(outcome)
+    type(eddy_physics), intent(in) :: physics
+    type(eddy_field), intent(in), optional, target :: original
+    type(eddy_field), intent(in), optional, target :: decoded
+    real(c_double), intent(in), optional, target :: fill
+    type(eddy_error_statistics), intent(inout), optional, target :: errors(*)
+    integer :: outcome
+    type(c_ptr) :: original_pointer
+    type(c_ptr) :: decoded_pointer
+    type(c_ptr) :: fill_pointer
+    type(c_ptr) :: errors_pointer
+    original_pointer = c_null_ptr
+    if (present(original)) original_pointer = c_loc(original)
+    decoded_pointer = c_null_ptr
+    if (present(decoded)) decoded_pointer = c_loc(decoded)
+    fill_pointer = c_null_ptr
+    if (present(fill)) fill_pointer = c_loc(fill)
+    errors_pointer = c_null_ptr
+    if (present(errors)) errors_pointer = c_loc(errors)
+    outcome = c_eddy_compare(physics%handle, original_pointer, decoded_pointer, fill_pointer, errors_pointer)
+  end function
+
+  function eddy_euler_create(setup, execution, solver) result(outcome)
+    type(eddy_euler_setup), intent(in), optional, target :: setup
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_euler), intent(inout), optional, target :: solver
+    integer :: outcome
+    type(c_ptr) :: setup_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: solver_pointer
+    setup_pointer = c_null_ptr
+    if (present(setup)) setup_pointer = c_loc(setup)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    solver_pointer = c_null_ptr
+    if (present(solver)) solver_pointer = c_loc(solver)
+    outcome = c_eddy_euler_create(setup_pointer, execution_pointer, solver_pointer)
+  end function
+
+  function eddy_euler_create_mpi(communicator, setup, execution, solver) result(outcome)
+    integer(c_int32_t), intent(in) :: communicator
+    type(eddy_euler_setup), intent(in), optional, target :: setup
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_euler), intent(inout), optional, target :: solver
+    integer :: outcome
+    type(c_ptr) :: setup_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: solver_pointer
+    setup_pointer = c_null_ptr
+    if (present(setup)) setup_pointer = c_loc(setup)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    solver_pointer = c_null_ptr
+    if (present(solver)) solver_pointer = c_loc(solver)
+    outcome = c_eddy_euler_create_mpi(communicator, setup_pointer, execution_pointer, solver_pointer)
+  end function
+
+  function eddy_euler_destroy(solver) result(outcome)
+    type(eddy_euler), intent(inout) :: solver
+    integer :: outcome
+    outcome = c_eddy_euler_destroy(solver%handle)
+    solver%handle = c_null_ptr
+  end function
+
+  function eddy_euler_region(solver, start, shape) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    integer(c_int64_t), intent(inout), optional, target :: start(*)
+    integer(c_int64_t), intent(inout), optional, target :: shape(*)
+    integer :: outcome
+    type(c_ptr) :: start_pointer
+    type(c_ptr) :: shape_pointer
+    start_pointer = c_null_ptr
+    if (present(start)) start_pointer = c_loc(start)
+    shape_pointer = c_null_ptr
+    if (present(shape)) shape_pointer = c_loc(shape)
+    outcome = c_eddy_euler_region(solver%handle, start_pointer, shape_pointer)
+  end function
+
+  function eddy_euler_set_case(solver, number) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    integer(c_int32_t), intent(in) :: number
+    integer :: outcome
+    outcome = c_eddy_euler_set_case(solver%handle, number)
+  end function
+
+  function eddy_euler_set_octants(solver, octants) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    real(c_double), intent(in), optional, target :: octants(*)
+    integer :: outcome
+    type(c_ptr) :: octants_pointer
+    octants_pointer = c_null_ptr
+    if (present(octants)) octants_pointer = c_loc(octants)
+    outcome = c_eddy_euler_set_octants(solver%handle, octants_pointer)
+  end function
+
+  function eddy_euler_set_primitive(solver, primitive) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    type(eddy_field), intent(in), optional, target :: primitive
+    integer :: outcome
+    type(c_ptr) :: primitive_pointer
+    primitive_pointer = c_null_ptr
+    if (present(primitive)) primitive_pointer = c_loc(primitive)
+    outcome = c_eddy_euler_set_primitive(solver%handle, primitive_pointer)
+  end function
+
+  function eddy_euler_restore(solver, conserved, steps, time) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    type(eddy_field), intent(in), optional, target :: conserved
+    integer(c_int64_t), intent(in) :: steps
+    real(c_double), intent(in) :: time
+    integer :: outcome
+    type(c_ptr) :: conserved_pointer
+    conserved_pointer = c_null_ptr
+    if (present(conserved)) conserved_pointer = c_loc(conserved)
+    outcome = c_eddy_euler_restore(solver%handle, conserved_pointer, steps, time)
+  end function
+
+  function eddy_euler_step(solver) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    integer :: outcome
+    outcome = c_eddy_euler_step(solver%handle)
+  end function
+
+  function eddy_euler_advance(solver, time) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    real(c_double), intent(in) :: time
+    integer :: outcome
+    outcome = c_eddy_euler_advance(solver%handle, time)
+  end function
+
+  function eddy_euler_clock(solver, steps, time) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    integer(c_int64_t), intent(inout), optional, target :: steps
+    real(c_double), intent(inout), optional, target :: time
+    integer :: outcome
+    type(c_ptr) :: steps_pointer
+    type(c_ptr) :: time_pointer
+    steps_pointer = c_null_ptr
+    if (present(steps)) steps_pointer = c_loc(steps)
+    time_pointer = c_null_ptr
+    if (present(time)) time_pointer = c_loc(time)
+    outcome = c_eddy_euler_clock(solver%handle, steps_pointer, time_pointer)
+  end function
+
+  function eddy_euler_conserved(solver, field) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    type(eddy_field), intent(inout), optional, target :: field
+    integer :: outcome
+    type(c_ptr) :: field_pointer
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    outcome = c_eddy_euler_conserved(solver%handle, field_pointer)
+  end function
+
+  function eddy_euler_primitive(solver, field) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    type(eddy_field), intent(inout), optional, target :: field
+    integer :: outcome
+    type(c_ptr) :: field_pointer
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    outcome = c_eddy_euler_primitive(solver%handle, field_pointer)
+  end function
+
+  function eddy_turbulence_create(setup, execution, solver) result(outcome)
+    type(eddy_turbulence_setup), intent(in), optional, target :: setup
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_turbulence), intent(inout), optional, target :: solver
+    integer :: outcome
+    type(c_ptr) :: setup_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: solver_pointer
+    setup_pointer = c_null_ptr
+    if (present(setup)) setup_pointer = c_loc(setup)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    solver_pointer = c_null_ptr
+    if (present(solver)) solver_pointer = c_loc(solver)
+    outcome = c_eddy_turbulence_create(setup_pointer, execution_pointer, solver_pointer)
+  end function
+
+  function eddy_turbulence_create_from(setup, velocity, execution, solver) result(outcome)
+    type(eddy_turbulence_setup), intent(in), optional, target :: setup
+    type(eddy_field), intent(in), optional, target :: velocity
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_turbulence), intent(inout), optional, target :: solver
+    integer :: outcome
+    type(c_ptr) :: setup_pointer
+    type(c_ptr) :: velocity_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: solver_pointer
+    setup_pointer = c_null_ptr
+    if (present(setup)) setup_pointer = c_loc(setup)
+    velocity_pointer = c_null_ptr
+    if (present(velocity)) velocity_pointer = c_loc(velocity)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    solver_pointer = c_null_ptr
+    if (present(solver)) solver_pointer = c_loc(solver)
+    outcome = c_eddy_turbulence_create_from(setup_pointer, velocity_pointer, execution_pointer, solver_pointer)
+  end function
+
+  function eddy_turbulence_destroy(solver) result(outcome)
+    type(eddy_turbulence), intent(inout) :: solver
+    integer :: outcome
+    outcome = c_eddy_turbulence_destroy(solver%handle)
+    solver%handle = c_null_ptr
+  end function
+
+  function eddy_turbulence_step(solver) result(outcome)
+    type(eddy_turbulence), intent(in) :: solver
+    integer :: outcome
+    outcome = c_eddy_turbulence_step(solver%handle)
+  end function
+
+  function eddy_turbulence_advance(solver, time) result(outcome)
+    type(eddy_turbulence), intent(in) :: solver
+    real(c_double), intent(in) :: time
+    integer :: outcome
+    outcome = c_eddy_turbulence_advance(solver%handle, time)
+  end function
+
+  function eddy_turbulence_velocity(solver, field) result(outcome)
+    type(eddy_turbulence), intent(in) :: solver
+    type(eddy_field), intent(inout), optional, target :: field
+    integer :: outcome
+    type(c_ptr) :: field_pointer
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    outcome = c_eddy_turbulence_velocity(solver%handle, field_pointer)
+  end function
+
+  function eddy_turbulence_measure(solver, statistics) result(outcome)
+    type(eddy_turbulence), intent(in) :: solver
+    type(eddy_turbulence_statistics), intent(inout), optional, target :: statistics
+    integer :: outcome
+    type(c_ptr) :: statistics_pointer
+    statistics_pointer = c_null_ptr
+    if (present(statistics)) statistics_pointer = c_loc(statistics)
+    outcome = c_eddy_turbulence_measure(solver%handle, statistics_pointer)
+  end function
+
+  function eddy_turbulence_spectrum(solver, energies, shells) result(outcome)
+    type(eddy_turbulence), intent(in) :: solver
+    real(c_double), intent(inout), optional, target :: energies(*)
+    integer(c_int64_t), intent(in) :: shells
+    integer :: outcome
+    type(c_ptr) :: energies_pointer
+    energies_pointer = c_null_ptr
+    if (present(energies)) energies_pointer = c_loc(energies)
+    outcome = c_eddy_turbulence_spectrum(solver%handle, energies_pointer, shells)
+  end function
+
+  function eddy_godunov_create(domain, step, execution, godunov) result(outcome)
+    type(eddy_domain), intent(in), optional, target :: domain
+    real(c_double), intent(in) :: step
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_godunov), intent(inout), optional, target :: godunov
+    integer :: outcome
+    type(c_ptr) :: domain_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: godunov_pointer
+    domain_pointer = c_null_ptr
+    if (present(domain)) domain_pointer = c_loc(domain)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    godunov_pointer = c_null_ptr
+    if (present(godunov)) godunov_pointer = c_loc(godunov)
+    outcome = c_eddy_godunov_create(domain_pointer, step, execution_pointer, godunov_pointer)
+  end function
+
+  function eddy_godunov_destroy(godunov) result(outcome)
+    type(eddy_godunov), intent(inout) :: godunov
+    integer :: outcome
+    outcome = c_eddy_godunov_destroy(godunov%handle)
+    godunov%handle = c_null_ptr
+  end function
+
+  function eddy_godunov_residuals(godunov, levels, count, residuals) result(outcome)
+    type(eddy_godunov), intent(in) :: godunov
+    type(eddy_field), intent(in), optional, target :: levels(*)
+    integer(c_int32_t), intent(in) :: count
+    type(eddy_field), intent(in), optional, target :: residuals(*)
+    integer :: outcome
+    type(c_ptr) :: levels_pointer
+    type(c_ptr) :: residuals_pointer
+    levels_pointer = c_null_ptr
+    if (present(levels)) levels_pointer = c_loc(levels)
+    residuals_pointer = c_null_ptr
+    if (present(residuals)) residuals_pointer = c_loc(residuals)
+    outcome = c_eddy_godunov_residuals(godunov%handle, levels_pointer, count, residuals_pointer)
+  end function
+
+  function eddy_godunov_gradients(godunov, levels, count, weights, gradients) result(outcome)
+    type(eddy_godunov), intent(in) :: godunov
+    type(eddy_field), intent(in), optional, target :: levels(*)
+    integer(c_int32_t), intent(in) :: count
+    type(eddy_field), intent(in), optional, target :: weights(*)
+    type(eddy_field), intent(in), optional, target :: gradients(*)
+    integer :: outcome
+    type(c_ptr) :: levels_pointer
+    type(c_ptr) :: weights_pointer
+    type(c_ptr) :: gradients_pointer
+    levels_pointer = c_null_ptr
+    if (present(levels)) levels_pointer = c_loc(levels)
+    weights_pointer = c_null_ptr
+    if (present(weights)) weights_pointer = c_loc(weights)
+    gradients_pointer = c_null_ptr
+    if (present(gradients)) gradients_pointer = c_loc(gradients)
+    outcome = c_eddy_godunov_gradients(godunov%handle, levels_pointer, count, weights_pointer, gradients_pointer)
   end function
 
   function eddy_last_error() result(outcome)

@@ -46,6 +46,8 @@ typedef enum eddy_status {
     EDDY_NOT_FOUND = 11,
     // Another job is writing to the checkpoint directory.
     EDDY_BUSY = 12,
+    // A flow has a state that no fluid can have, or has blown up.
+    EDDY_UNPHYSICAL = 13,
     // A training run blew up. The last good weights are kept.
     EDDY_DIVERGED = 14,
 } eddy_status;
@@ -53,6 +55,21 @@ typedef enum eddy_status {
 // Keeps threads, scratch memory and the fits of named fields between calls. It works on the device that holds
 // the field, and has finished its work on the CUDA stream when a call returns.
 typedef struct eddy_compressor eddy_compressor;
+
+// One rank's part of a compressible flow. Calls that set or advance its state are collective: they fail on all ranks
+// or on none, and a failure leaves the state as it was.
+typedef struct eddy_euler eddy_euler;
+
+// The residual `(U[k + 1] - U[k]) / dt + div F(U[k])` of time levels of density, momentum and total energy, with
+// first-order HLLC fluxes. It works on the device that holds the fields.
+typedef struct eddy_godunov eddy_godunov;
+
+// Keeps threads and scratch memory between calls. It works on the device that holds the fields, and has finished
+// its work on the CUDA stream when a call returns. NaN, infinities and fill values are masked.
+typedef struct eddy_physics eddy_physics;
+
+// Incompressible isotropic turbulence in a periodic box of side 2 pi, on the CPU.
+typedef struct eddy_turbulence eddy_turbulence;
 
 // The resources that calls may use. None of these changes a result. NULL means the defaults.
 typedef struct eddy_execution {
@@ -129,6 +146,109 @@ typedef struct eddy_options {
     const struct eddy_range *ranges;
 } eddy_options;
 
+// A field that follows from a velocity.
+typedef int32_t eddy_quantity;
+
+// How a velocity is differentiated. NULL means the defaults.
+typedef struct eddy_stencil {
+    size_t size;
+    // The order of accuracy: 2, 4, 6 or 8. Zero means 4.
+    int32_t order;
+    // The field's axis, from zero, along which each component points. All zero means 0, 1, 2.
+    int32_t axes[3];
+    // For each axis. Near the ends of one that is not periodic, differences are one-sided.
+    bool periodic[3];
+    // For each axis. Zero means 1.
+    double spacing[3];
+    // The kinematic viscosity, for the dissipation. Zero means 1.
+    double viscosity;
+    // Points to a value that marks missing cells, besides the usual ones.
+    const double *fill;
+} eddy_stencil;
+
+// Means over the cells whose stencils touch no masked cell. They are NaN if there is none.
+typedef struct eddy_flow_statistics {
+    int64_t cells;
+    // The root mean square.
+    double divergence;
+    double enstrophy;
+    double dissipation;
+} eddy_flow_statistics;
+
+// The errors of one component, over the cells that are masked in neither field.
+typedef struct eddy_error_statistics {
+    int64_t cells;
+    // Cells that are masked in both fields, in the same way.
+    int64_t masked;
+    // Cells that are masked in only one field, or in different ways.
+    int64_t mismatched;
+    // Of the original's cells; NaN if there are none.
+    struct eddy_range range;
+    // Infinite if any cell is mismatched.
+    double max_error;
+    // The mean of the decoded field less the original: its bias.
+    double mean_error;
+    double mse;
+    // In decibels, against the range. Infinite if there is no error.
+    double psnr;
+} eddy_error_statistics;
+
+// What lies beyond a face of the grid.
+typedef int32_t eddy_boundary;
+
+// The grid and the gas of a compressible flow. Zero it, and set at least `shape`.
+typedef struct eddy_domain {
+    // Cells along x, y and z, over all ranks.
+    int64_t shape[3];
+    // All zero means cubic cells that make the longest side 1.
+    double spacing[3];
+    // The ratio of specific heats. Zero means 1.4.
+    double gamma;
+    // The lower and the upper end of x, then of y, then of z.
+    eddy_boundary boundaries[6];
+} eddy_domain;
+
+// The settings of an Euler solver, the same on every rank.
+typedef struct eddy_euler_setup {
+    size_t size;
+    struct eddy_domain domain;
+    // Zero means EDDY_F32.
+    eddy_dtype dtype;
+    // Whether the state lives on a GPU: the thread's current one or, without one, the rank's share of its node's.
+    bool on_gpu;
+    // The share of a cell that the fastest wave crosses in a step. Zero means 0.45.
+    double cfl;
+    // A fixed step, in place of `cfl`.
+    double step;
+} eddy_euler_setup;
+
+// The settings of a turbulence solver. With neither `viscosity` nor `reynolds`, the grid just resolves the flow.
+typedef struct eddy_turbulence_setup {
+    size_t size;
+    // Cells along each axis: an even number.
+    int32_t n;
+    // Whether the energy is held constant. Otherwise the flow decays.
+    bool forced;
+    int64_t seed;
+    // The kinematic viscosity.
+    double viscosity;
+    // The Taylor-scale Reynolds number at the start, in place of `viscosity`.
+    double reynolds;
+} eddy_turbulence_setup;
+
+// Where a turbulent flow is, and its means over the box.
+typedef struct eddy_turbulence_statistics {
+    int64_t steps;
+    double time;
+    double viscosity;
+    double energy;
+    double u_rms;
+    double dissipation;
+    double re_lambda;
+    // The highest wavenumber times the Kolmogorov length. Well below 1, the grid is too coarse.
+    double kmax_eta;
+} eddy_turbulence_statistics;
+
 // A stream's description.
 typedef struct eddy_info {
     size_t size;
@@ -201,6 +321,25 @@ typedef struct eddy_info {
 
 #define EDDY_TRANSFORM 3
 
+#define EDDY_DIVERGENCE 0
+
+// Three components, or the last alone, which is all that a plane flow has.
+#define EDDY_VORTICITY 1
+
+// Half the squared vorticity.
+#define EDDY_ENSTROPHY 2
+
+// Twice the viscosity times the sum of the squared strain rates.
+#define EDDY_DISSIPATION 3
+
+// The last cell, repeated: waves leave.
+#define EDDY_ZERO_GRADIENT 0
+
+#define EDDY_PERIODIC 1
+
+// A wall.
+#define EDDY_REFLECTING 2
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -267,6 +406,132 @@ enum eddy_status eddy_device_free(void *pointer);
 
 // Copies between any two kinds of memory, after the work queued on `cuda_stream`, and waits for the copy.
 enum eddy_status eddy_copy(void *to, const void *from, size_t bytes, void *cuda_stream);
+
+enum eddy_status eddy_physics_create(const struct eddy_execution *execution, struct eddy_physics **physics);
+
+// Accepts NULL.
+enum eddy_status eddy_physics_destroy(struct eddy_physics *physics);
+
+// Writes a quantity of a velocity of two or three components into `derived`, which has its type and shape and does
+// not overlap it. The result is NaN where a stencil touches a masked cell.
+enum eddy_status eddy_derive(struct eddy_physics *physics,
+                             eddy_quantity quantity,
+                             const struct eddy_field *velocity,
+                             const struct eddy_stencil *stencil,
+                             const struct eddy_field *derived);
+
+// The means of a velocity's quantities.
+enum eddy_status eddy_measure_flow(struct eddy_physics *physics,
+                                   const struct eddy_field *velocity,
+                                   const struct eddy_stencil *stencil,
+                                   struct eddy_flow_statistics *statistics);
+
+// Compares two fields of one type and shape. `errors` has room for each component. `fill` may be NULL.
+enum eddy_status eddy_compare(struct eddy_physics *physics,
+                              const struct eddy_field *original,
+                              const struct eddy_field *decoded,
+                              const double *fill,
+                              struct eddy_error_statistics *errors);
+
+// A solver on one rank, which needs no MPI. It has no state until one is set.
+enum eddy_status eddy_euler_create(const struct eddy_euler_setup *setup,
+                                   const struct eddy_execution *execution,
+                                   struct eddy_euler **solver);
+
+// A solver whose grid is shared among the ranks of a communicator, given by its Fortran handle. Collective.
+enum eddy_status eddy_euler_create_mpi(int32_t communicator,
+                                       const struct eddy_euler_setup *setup,
+                                       const struct eddy_execution *execution,
+                                       struct eddy_euler **solver);
+
+// Accepts NULL. Collective.
+enum eddy_status eddy_euler_destroy(struct eddy_euler *solver);
+
+// This rank's box in the whole grid: three entries each, counted from zero.
+enum eddy_status eddy_euler_region(struct eddy_euler *solver, int64_t *start, int64_t *shape);
+
+// Starts the built-in Riemann problem 1 to 6.
+enum eddy_status eddy_euler_set_case(struct eddy_euler *solver, int32_t number);
+
+// Starts a Riemann problem from 40 values: density, u, v, w and pressure of each octant in turn. The first four
+// octants have high z; each four go anticlockwise from high x and y.
+enum eddy_status eddy_euler_set_octants(struct eddy_euler *solver, const double *octants);
+
+// Starts from this rank's density, u, v, w and pressure, in host or device memory.
+enum eddy_status eddy_euler_set_primitive(struct eddy_euler *solver, const struct eddy_field *primitive);
+
+// Continues from a copy of what eddy_euler_conserved gave after `steps` steps, exactly as that run did.
+enum eddy_status eddy_euler_restore(struct eddy_euler *solver,
+                                    const struct eddy_field *conserved,
+                                    int64_t steps,
+                                    double time);
+
+// Takes one step.
+enum eddy_status eddy_euler_step(struct eddy_euler *solver);
+
+// Steps until the time is exactly `time`, unless it is already later.
+enum eddy_status eddy_euler_advance(struct eddy_euler *solver, double time);
+
+// The steps taken, and the time reached.
+enum eddy_status eddy_euler_clock(struct eddy_euler *solver, int64_t *steps, double *time);
+
+// Describes this rank's density, momentum and total energy, in place and for reading. The description holds until
+// the state is next set or advanced.
+enum eddy_status eddy_euler_conserved(struct eddy_euler *solver, struct eddy_field *field);
+
+// As eddy_euler_conserved, for density, u, v, w and pressure.
+enum eddy_status eddy_euler_primitive(struct eddy_euler *solver, struct eddy_field *field);
+
+// Forces a random flow to a steady state, which takes hundreds of steps. The time then starts at zero.
+enum eddy_status eddy_turbulence_create(const struct eddy_turbulence_setup *setup,
+                                        const struct eddy_execution *execution,
+                                        struct eddy_turbulence **solver);
+
+// Starts from three EDDY_F32 components of n^3 cells, without their divergence and their finest third of modes.
+enum eddy_status eddy_turbulence_create_from(const struct eddy_turbulence_setup *setup,
+                                             const struct eddy_field *velocity,
+                                             const struct eddy_execution *execution,
+                                             struct eddy_turbulence **solver);
+
+// Accepts NULL.
+enum eddy_status eddy_turbulence_destroy(struct eddy_turbulence *solver);
+
+// Takes one step.
+enum eddy_status eddy_turbulence_step(struct eddy_turbulence *solver);
+
+// Steps until the time is exactly `time`, unless it is already later.
+enum eddy_status eddy_turbulence_advance(struct eddy_turbulence *solver, double time);
+
+// Brings u, v and w on the grid up to date, and describes them in place, for reading. Their address never changes.
+enum eddy_status eddy_turbulence_velocity(struct eddy_turbulence *solver, struct eddy_field *field);
+
+enum eddy_status eddy_turbulence_measure(struct eddy_turbulence *solver, struct eddy_turbulence_statistics *statistics);
+
+// Writes the energy of the modes whose wavenumber rounds to 0, 1, ... `shells - 1`. Beyond 0.58 n, there is none.
+enum eddy_status eddy_turbulence_spectrum(struct eddy_turbulence *solver, double *energies, int64_t shells);
+
+// `step` is the time between two levels.
+enum eddy_status eddy_godunov_create(const struct eddy_domain *domain,
+                                     double step,
+                                     const struct eddy_execution *execution,
+                                     struct eddy_godunov **godunov);
+
+// Accepts NULL.
+enum eddy_status eddy_godunov_destroy(struct eddy_godunov *godunov);
+
+// Writes `count - 1` residuals of `count` levels. No output may overlap another field.
+enum eddy_status eddy_godunov_residuals(struct eddy_godunov *godunov,
+                                        const struct eddy_field *levels,
+                                        int32_t count,
+                                        const struct eddy_field *residuals);
+
+// Writes, for each of `count` levels, the gradient of the sum of `weights[k] . residual[k]`. With the `count - 1`
+// residuals as weights, that is the gradient of half their sum of squares. No output may overlap another field.
+enum eddy_status eddy_godunov_gradients(struct eddy_godunov *godunov,
+                                        const struct eddy_field *levels,
+                                        int32_t count,
+                                        const struct eddy_field *weights,
+                                        const struct eddy_field *gradients);
 
 // The cause of this thread's latest failure, or "". Valid until the thread's next failure.
 const char *eddy_last_error(void);

@@ -22,7 +22,7 @@ POINTER = ("type(c_ptr)", "c_null_ptr", 8)
 HANDLES: list[str] = re.findall(r"typedef struct (\w+) \1;", HEADER)
 
 # C does not say which pointers are to arrays.
-ARRAY_ARGUMENTS = {"ranges", "start", "shape", "spacing", "origin", "fields", "periodic"}
+ARRAY_ARGUMENTS = {"ranges", "start", "shape", "spacing", "origin", "fields", "periodic", "octants", "energies", "errors", "levels", "residuals", "weights", "gradients"}
 NATIVE_DEFAULTS = {("eddy_field", "order"): "EDDY_FORTRAN_ORDER"}
 
 

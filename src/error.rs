@@ -28,6 +28,8 @@ pub enum ErrorKind {
     NotFound,
     /// Another job is writing to the checkpoint directory.
     Busy,
+    /// A flow has a state that no fluid can have, or has blown up.
+    Unphysical,
     /// A fault in this library.
     Internal,
 }

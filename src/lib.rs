@@ -3,6 +3,8 @@
 //! Each module uses only those listed after it:
 //!
 //! - `ffi`: the C ABI.
+//! - [`solver`]: built-in flows, and the Godunov residual.
+//! - [`physics`]: derivatives of a velocity, spectra, and errors against an original.
 //! - [`codec`]: the bounded codecs and the stream format.
 //! - [`comm`]: collectives, over MPI or within one process.
 //! - [`device`] and [`field`]: where work runs, and strided views of arrays.
@@ -15,6 +17,8 @@ mod ffi;
 pub mod field;
 mod log;
 pub mod nn;
+pub mod physics;
+pub mod solver;
 
 pub use codec::{Bound, Codec, Compressor, Effort, Options, StreamInfo};
 pub use device::{Device, Execution};

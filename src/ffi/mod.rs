@@ -10,5 +10,7 @@ mod compressor;
 mod device;
 mod field;
 mod options;
+mod physics;
+mod solver;
 mod status;
 mod stream;

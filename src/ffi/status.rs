@@ -38,6 +38,8 @@ pub enum eddy_status {
     EDDY_NOT_FOUND = 11,
     /// Another job is writing to the checkpoint directory.
     EDDY_BUSY = 12,
+    /// A flow has a state that no fluid can have, or has blown up.
+    EDDY_UNPHYSICAL = 13,
     /// A training run blew up. The last good weights are kept.
     EDDY_DIVERGED = 14,
 }
@@ -58,6 +60,7 @@ impl From<ErrorKind> for eddy_status {
             ErrorKind::NotFound => Self::EDDY_NOT_FOUND,
             ErrorKind::Busy => Self::EDDY_BUSY,
             ErrorKind::Internal => Self::EDDY_INTERNAL_ERROR,
+            ErrorKind::Unphysical => Self::EDDY_UNPHYSICAL,
         }
     }
 }
