@@ -4,12 +4,15 @@ mod arguments;
 mod array;
 mod array_file;
 mod bench;
+mod compare;
 mod compress;
 mod decompress;
 mod files;
 mod inspect;
+mod plot;
 mod progress;
 mod report;
+mod simulate;
 
 use std::process::ExitCode;
 
@@ -38,6 +41,11 @@ enum Command {
     Info(inspect::Arguments),
     /// Check every checksum of a stream
     Verify(inspect::Arguments),
+    /// Show what a field lost against its original
+    Compare(Box<compare::Arguments>),
+    /// Run a built-in flow solver
+    #[command(subcommand)]
+    Simulate(simulate::Flow),
     /// Time compression and decompression
     Bench(bench::Arguments),
 }
@@ -49,6 +57,8 @@ impl Command {
             Self::Decompress(arguments) => decompress::run(arguments, reporter),
             Self::Info(arguments) => inspect::info(arguments, reporter),
             Self::Verify(arguments) => inspect::verify(arguments, reporter),
+            Self::Compare(arguments) => compare::run(*arguments, reporter),
+            Self::Simulate(flow) => simulate::run(flow, reporter),
             Self::Bench(arguments) => bench::run(arguments, reporter),
         }
     }

@@ -3,6 +3,8 @@
 mod bad_input;
 #[path = "../common/mod.rs"]
 mod common;
+mod compare;
 mod inputs;
+mod simulate;
 mod streams;
 mod workspace;
