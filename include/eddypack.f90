@@ -11,8 +11,15 @@ module eddypack
   private
 
   integer(c_int32_t), parameter, public :: EDDY_CURRENT_DEVICE = -1
+  integer(c_int32_t), parameter, public :: EDDY_NOT_DUE = 0
+  integer(c_int32_t), parameter, public :: EDDY_SAVED = 1
+  integer(c_int32_t), parameter, public :: EDDY_OUT_OF_TIME = 2
   integer(c_int32_t), parameter, public :: EDDY_F32 = 1
   integer(c_int32_t), parameter, public :: EDDY_F64 = 2
+  integer(c_int32_t), parameter, public :: EDDY_C32 = 3
+  integer(c_int32_t), parameter, public :: EDDY_C64 = 4
+  integer(c_int32_t), parameter, public :: EDDY_I32 = 5
+  integer(c_int32_t), parameter, public :: EDDY_I64 = 6
   integer(c_int32_t), parameter, public :: EDDY_C_ORDER = 0
   integer(c_int32_t), parameter, public :: EDDY_FORTRAN_ORDER = 1
   integer(c_int32_t), parameter, public :: EDDY_LOSSLESS = 0
@@ -52,6 +59,10 @@ module eddypack
   integer(c_int32_t), parameter, public :: EDDY_UNPHYSICAL = 13
   integer(c_int32_t), parameter, public :: EDDY_DIVERGED = 14
 
+  type, bind(c), public :: eddy_checkpoint
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
   type, bind(c), public :: eddy_compressor
     type(c_ptr) :: handle = c_null_ptr
   end type
@@ -70,6 +81,17 @@ module eddypack
 
   type, bind(c), public :: eddy_turbulence
     type(c_ptr) :: handle = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_checkpoint_settings
+    integer(c_size_t) :: size = 56
+    integer(c_int64_t) :: every_steps = 0
+    real(c_double) :: every_seconds = 0
+    real(c_double) :: wall_seconds = 0
+    integer(c_int64_t) :: keep = 0
+    type(c_ptr) :: overrides = c_null_ptr
+    integer(c_int32_t) :: effort = 0
+    integer(c_int32_t) :: read_only = 0
   end type
 
   type, bind(c), public :: eddy_execution
@@ -95,6 +117,36 @@ module eddypack
   type, bind(c), public :: eddy_bound
     integer(c_int32_t) :: kind = 0
     real(c_double) :: value = 0
+  end type
+
+  type, bind(c), public :: eddy_variable
+    integer(c_size_t) :: size = 128
+    integer(c_int64_t) :: global_shape(3) = 0
+    integer(c_int64_t) :: start(3) = 0
+    type(eddy_bound) :: bound = eddy_bound()
+    type(c_ptr) :: fill = c_null_ptr
+    real(c_double) :: spacing(3) = 0
+    real(c_double) :: origin(3) = 0
+  end type
+
+  type, bind(c), public :: eddy_restart_info
+    integer(c_size_t) :: size = 40
+    integer(c_int64_t) :: step = 0
+    real(c_double) :: time = 0
+    integer(c_int64_t) :: ranks = 0
+    integer(c_int32_t) :: found = 0
+    integer(c_int32_t) :: skipped = 0
+  end type
+
+  type, bind(c), public :: eddy_variable_info
+    integer(c_size_t) :: size = 112
+    integer(c_int32_t) :: dtype = 0
+    integer(c_int32_t) :: dimensions = 0
+    integer(c_int64_t) :: components = 0
+    integer(c_int64_t) :: global_shape(3) = 0
+    type(eddy_bound) :: bound = eddy_bound()
+    real(c_double) :: spacing(3) = 0
+    real(c_double) :: origin(3) = 0
   end type
 
   type, bind(c), public :: eddy_range
@@ -193,6 +245,26 @@ module eddypack
     integer(c_int64_t) :: field_bytes = 0
   end type
 
+  public :: c_eddy_checkpoint_open, eddy_checkpoint_open
+  public :: c_eddy_checkpoint_open_mpi, eddy_checkpoint_open_mpi
+  public :: c_eddy_checkpoint_close, eddy_checkpoint_close
+  public :: c_eddy_checkpoint_register, eddy_checkpoint_register
+  public :: c_eddy_checkpoint_unregister_all, eddy_checkpoint_unregister_all
+  public :: c_eddy_checkpoint_step, eddy_checkpoint_step
+  public :: c_eddy_checkpoint_due, eddy_checkpoint_due
+  public :: c_eddy_checkpoint_request, eddy_checkpoint_request
+  public :: c_eddy_checkpoint_wait, eddy_checkpoint_wait
+  public :: c_eddy_checkpoint_set_stream, eddy_checkpoint_set_stream
+  public :: c_eddy_checkpoint_restart, eddy_checkpoint_restart
+  public :: c_eddy_checkpoint_set_real, eddy_checkpoint_set_real
+  public :: c_eddy_checkpoint_set_integer, eddy_checkpoint_set_integer
+  public :: c_eddy_checkpoint_set_text, eddy_checkpoint_set_text
+  public :: c_eddy_checkpoint_set_bytes, eddy_checkpoint_set_bytes
+  public :: c_eddy_checkpoint_get_real, eddy_checkpoint_get_real
+  public :: c_eddy_checkpoint_get_integer, eddy_checkpoint_get_integer
+  public :: c_eddy_checkpoint_get_text, eddy_checkpoint_get_text
+  public :: c_eddy_checkpoint_get_bytes, eddy_checkpoint_get_bytes
+  public :: c_eddy_checkpoint_variable_info, eddy_checkpoint_variable_info
   public :: c_eddy_compressor_create
   public :: c_eddy_compressor_destroy, eddy_compressor_destroy
   public :: c_eddy_compressor_set_stream, eddy_compressor_set_stream
@@ -244,6 +316,155 @@ module eddypack
   public :: c_eddy_read_component_info
 
   interface
+    function c_eddy_checkpoint_open(directory, settings, execution, checkpoint) bind(c, name='eddy_checkpoint_open')
+      import
+      type(c_ptr), value :: directory
+      type(c_ptr), value :: settings
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: checkpoint
+      integer(c_int) :: c_eddy_checkpoint_open
+    end function
+    function c_eddy_checkpoint_open_mpi(communicator, directory, settings, execution, checkpoint) bind(c,&
+        & name='eddy_checkpoint_open_mpi')
+      import
+      integer(c_int32_t), value :: communicator
+      type(c_ptr), value :: directory
+      type(c_ptr), value :: settings
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: checkpoint
+      integer(c_int) :: c_eddy_checkpoint_open_mpi
+    end function
+    function c_eddy_checkpoint_close(checkpoint) bind(c, name='eddy_checkpoint_close')
+      import
+      type(c_ptr), value :: checkpoint
+      integer(c_int) :: c_eddy_checkpoint_close
+    end function
+    function c_eddy_checkpoint_register(checkpoint, name, field, variable) bind(c, name='eddy_checkpoint_register')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      type(c_ptr), value :: field
+      type(c_ptr), value :: variable
+      integer(c_int) :: c_eddy_checkpoint_register
+    end function
+    function c_eddy_checkpoint_unregister_all(checkpoint) bind(c, name='eddy_checkpoint_unregister_all')
+      import
+      type(c_ptr), value :: checkpoint
+      integer(c_int) :: c_eddy_checkpoint_unregister_all
+    end function
+    function c_eddy_checkpoint_step(checkpoint, step, time, fields, count, outcome) bind(c, name='eddy_checkpoint_step')
+      import
+      type(c_ptr), value :: checkpoint
+      integer(c_int64_t), value :: step
+      real(c_double), value :: time
+      type(c_ptr), value :: fields
+      integer(c_int64_t), value :: count
+      type(c_ptr), value :: outcome
+      integer(c_int) :: c_eddy_checkpoint_step
+    end function
+    function c_eddy_checkpoint_due(checkpoint, step, due) bind(c, name='eddy_checkpoint_due')
+      import
+      type(c_ptr), value :: checkpoint
+      integer(c_int64_t), value :: step
+      type(c_ptr), value :: due
+      integer(c_int) :: c_eddy_checkpoint_due
+    end function
+    function c_eddy_checkpoint_request(checkpoint) bind(c, name='eddy_checkpoint_request')
+      import
+      type(c_ptr), value :: checkpoint
+      integer(c_int) :: c_eddy_checkpoint_request
+    end function
+    function c_eddy_checkpoint_wait(checkpoint) bind(c, name='eddy_checkpoint_wait')
+      import
+      type(c_ptr), value :: checkpoint
+      integer(c_int) :: c_eddy_checkpoint_wait
+    end function
+    function c_eddy_checkpoint_set_stream(checkpoint, cuda_stream) bind(c, name='eddy_checkpoint_set_stream')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: cuda_stream
+      integer(c_int) :: c_eddy_checkpoint_set_stream
+    end function
+    function c_eddy_checkpoint_restart(checkpoint, name, fields, count, info) bind(c, name='eddy_checkpoint_restart')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      type(c_ptr), value :: fields
+      integer(c_int64_t), value :: count
+      type(c_ptr), value :: info
+      integer(c_int) :: c_eddy_checkpoint_restart
+    end function
+    function c_eddy_checkpoint_set_real(checkpoint, name, value) bind(c, name='eddy_checkpoint_set_real')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      real(c_double), value :: value
+      integer(c_int) :: c_eddy_checkpoint_set_real
+    end function
+    function c_eddy_checkpoint_set_integer(checkpoint, name, value) bind(c, name='eddy_checkpoint_set_integer')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      integer(c_int64_t), value :: value
+      integer(c_int) :: c_eddy_checkpoint_set_integer
+    end function
+    function c_eddy_checkpoint_set_text(checkpoint, name, value) bind(c, name='eddy_checkpoint_set_text')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      type(c_ptr), value :: value
+      integer(c_int) :: c_eddy_checkpoint_set_text
+    end function
+    function c_eddy_checkpoint_set_bytes(checkpoint, name, data, bytes) bind(c, name='eddy_checkpoint_set_bytes')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      type(c_ptr), value :: data
+      integer(c_size_t), value :: bytes
+      integer(c_int) :: c_eddy_checkpoint_set_bytes
+    end function
+    function c_eddy_checkpoint_get_real(checkpoint, name, value) bind(c, name='eddy_checkpoint_get_real')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      type(c_ptr), value :: value
+      integer(c_int) :: c_eddy_checkpoint_get_real
+    end function
+    function c_eddy_checkpoint_get_integer(checkpoint, name, value) bind(c, name='eddy_checkpoint_get_integer')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      type(c_ptr), value :: value
+      integer(c_int) :: c_eddy_checkpoint_get_integer
+    end function
+    function c_eddy_checkpoint_get_text(checkpoint, name, text, capacity, bytes) bind(c,&
+        & name='eddy_checkpoint_get_text')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      type(c_ptr), value :: text
+      integer(c_size_t), value :: capacity
+      type(c_ptr), value :: bytes
+      integer(c_int) :: c_eddy_checkpoint_get_text
+    end function
+    function c_eddy_checkpoint_get_bytes(checkpoint, name, rank, data, capacity, bytes) bind(c,&
+        & name='eddy_checkpoint_get_bytes')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      integer(c_int64_t), value :: rank
+      type(c_ptr), value :: data
+      integer(c_size_t), value :: capacity
+      type(c_ptr), value :: bytes
+      integer(c_int) :: c_eddy_checkpoint_get_bytes
+    end function
+    function c_eddy_checkpoint_variable_info(checkpoint, name, info) bind(c, name='eddy_checkpoint_variable_info')
+      import
+      type(c_ptr), value :: checkpoint
+      type(c_ptr), value :: name
+      type(c_ptr), value :: info
+      integer(c_int) :: c_eddy_checkpoint_variable_info
+    end function
     function c_eddy_compressor_create(execution, compressor) bind(c, name='eddy_compressor_create')
       import
       type(c_ptr), value :: execution
@@ -1297,6 +1518,269 @@ contains
     integer :: outcome
     outcome = c_eddy_read_component_info(first_byte(stream), size(stream, kind=c_size_t), component - 1, &
                                          c_loc(range), c_loc(max_error))
+  end function
+
+  function eddy_checkpoint_open(directory, settings, execution, checkpoint) result(outcome)
+    character(*), intent(in), optional :: directory
+    type(eddy_checkpoint_settings), intent(in), optional, target :: settings
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_checkpoint), intent(inout), optional, target :: checkpoint
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: directory_text(:)
+    type(c_ptr) :: directory_pointer
+    type(c_ptr) :: settings_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: checkpoint_pointer
+    call to_c_text(directory, directory_text, directory_pointer)
+    settings_pointer = c_null_ptr
+    if (present(settings)) settings_pointer = c_loc(settings)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    checkpoint_pointer = c_null_ptr
+    if (present(checkpoint)) checkpoint_pointer = c_loc(checkpoint)
+    outcome = c_eddy_checkpoint_open(directory_pointer, settings_pointer, execution_pointer, checkpoint_pointer)
+  end function
+
+  function eddy_checkpoint_open_mpi(communicator, directory, settings, execution, checkpoint) result(outcome)
+    integer(c_int32_t), intent(in) :: communicator
+    character(*), intent(in), optional :: directory
+    type(eddy_checkpoint_settings), intent(in), optional, target :: settings
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_checkpoint), intent(inout), optional, target :: checkpoint
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: directory_text(:)
+    type(c_ptr) :: directory_pointer
+    type(c_ptr) :: settings_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: checkpoint_pointer
+    call to_c_text(directory, directory_text, directory_pointer)
+    settings_pointer = c_null_ptr
+    if (present(settings)) settings_pointer = c_loc(settings)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    checkpoint_pointer = c_null_ptr
+    if (present(checkpoint)) checkpoint_pointer = c_loc(checkpoint)
+    outcome = c_eddy_checkpoint_open_mpi(communicator, directory_pointer, settings_pointer, execution_pointer,&
+        & checkpoint_pointer)
+  end function
+
+  function eddy_checkpoint_close(checkpoint) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    integer :: outcome
+    outcome = c_eddy_checkpoint_close(checkpoint%handle)
+  end function
+
+  function eddy_checkpoint_register(checkpoint, name, field, variable) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    type(eddy_field), intent(in), optional, target :: field
+    type(eddy_variable), intent(in), optional, target :: variable
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    type(c_ptr) :: field_pointer
+    type(c_ptr) :: variable_pointer
+    call to_c_text(name, name_text, name_pointer)
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    variable_pointer = c_null_ptr
+    if (present(variable)) variable_pointer = c_loc(variable)
+    outcome = c_eddy_checkpoint_register(checkpoint%handle, name_pointer, field_pointer, variable_pointer)
+  end function
+
+  function eddy_checkpoint_unregister_all(checkpoint) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    integer :: outcome
+    outcome = c_eddy_checkpoint_unregister_all(checkpoint%handle)
+  end function
+
+  function eddy_checkpoint_step(checkpoint, step, time, fields, count, outcome) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    integer(c_int64_t), intent(in) :: step
+    real(c_double), intent(in) :: time
+    type(eddy_field), intent(in), optional, target :: fields(*)
+    integer(c_int64_t), intent(in) :: count
+    integer(c_int32_t), intent(inout), optional, target :: outcome
+    integer :: outcome
+    type(c_ptr) :: fields_pointer
+    type(c_ptr) :: outcome_pointer
+    fields_pointer = c_null_ptr
+    if (present(fields)) fields_pointer = c_loc(fields)
+    outcome_pointer = c_null_ptr
+    if (present(outcome)) outcome_pointer = c_loc(outcome)
+    outcome = c_eddy_checkpoint_step(checkpoint%handle, step, time, fields_pointer, count, outcome_pointer)
+  end function
+
+  function eddy_checkpoint_due(checkpoint, step, due) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    integer(c_int64_t), intent(in) :: step
+    logical(c_bool), intent(inout), optional, target :: due
+    integer :: outcome
+    type(c_ptr) :: due_pointer
+    due_pointer = c_null_ptr
+    if (present(due)) due_pointer = c_loc(due)
+    outcome = c_eddy_checkpoint_due(checkpoint%handle, step, due_pointer)
+  end function
+
+  function eddy_checkpoint_request(checkpoint) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    integer :: outcome
+    outcome = c_eddy_checkpoint_request(checkpoint%handle)
+  end function
+
+  function eddy_checkpoint_wait(checkpoint) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    integer :: outcome
+    outcome = c_eddy_checkpoint_wait(checkpoint%handle)
+  end function
+
+  function eddy_checkpoint_set_stream(checkpoint, cuda_stream) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer :: outcome
+    outcome = c_eddy_checkpoint_set_stream(checkpoint%handle, stream_pointer(cuda_stream))
+  end function
+
+  function eddy_checkpoint_restart(checkpoint, name, fields, count, info) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    type(eddy_field), intent(in), optional, target :: fields(*)
+    integer(c_int64_t), intent(in) :: count
+    type(eddy_restart_info), intent(inout), optional, target :: info
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    type(c_ptr) :: fields_pointer
+    type(c_ptr) :: info_pointer
+    call to_c_text(name, name_text, name_pointer)
+    fields_pointer = c_null_ptr
+    if (present(fields)) fields_pointer = c_loc(fields)
+    info_pointer = c_null_ptr
+    if (present(info)) info_pointer = c_loc(info)
+    outcome = c_eddy_checkpoint_restart(checkpoint%handle, name_pointer, fields_pointer, count, info_pointer)
+  end function
+
+  function eddy_checkpoint_set_real(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    real(c_double), intent(in) :: value
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    call to_c_text(name, name_text, name_pointer)
+    outcome = c_eddy_checkpoint_set_real(checkpoint%handle, name_pointer, value)
+  end function
+
+  function eddy_checkpoint_set_integer(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    integer(c_int64_t), intent(in) :: value
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    call to_c_text(name, name_text, name_pointer)
+    outcome = c_eddy_checkpoint_set_integer(checkpoint%handle, name_pointer, value)
+  end function
+
+  function eddy_checkpoint_set_text(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    character(*), intent(in), optional :: value
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    character(kind=c_char), allocatable, target :: value_text(:)
+    type(c_ptr) :: value_pointer
+    call to_c_text(name, name_text, name_pointer)
+    call to_c_text(value, value_text, value_pointer)
+    outcome = c_eddy_checkpoint_set_text(checkpoint%handle, name_pointer, value_pointer)
+  end function
+
+  function eddy_checkpoint_set_bytes(checkpoint, name, data, bytes) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    type(c_ptr), intent(in) :: data
+    integer(c_size_t), intent(in) :: bytes
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    call to_c_text(name, name_text, name_pointer)
+    outcome = c_eddy_checkpoint_set_bytes(checkpoint%handle, name_pointer, data, bytes)
+  end function
+
+  function eddy_checkpoint_get_real(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    real(c_double), intent(inout), optional, target :: value
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    type(c_ptr) :: value_pointer
+    call to_c_text(name, name_text, name_pointer)
+    value_pointer = c_null_ptr
+    if (present(value)) value_pointer = c_loc(value)
+    outcome = c_eddy_checkpoint_get_real(checkpoint%handle, name_pointer, value_pointer)
+  end function
+
+  function eddy_checkpoint_get_integer(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    integer(c_int64_t), intent(inout), optional, target :: value
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    type(c_ptr) :: value_pointer
+    call to_c_text(name, name_text, name_pointer)
+    value_pointer = c_null_ptr
+    if (present(value)) value_pointer = c_loc(value)
+    outcome = c_eddy_checkpoint_get_integer(checkpoint%handle, name_pointer, value_pointer)
+  end function
+
+  function eddy_checkpoint_get_text(checkpoint, name, text, capacity, bytes) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    type(c_ptr), intent(in) :: text
+    integer(c_size_t), intent(in) :: capacity
+    integer(c_size_t), intent(inout), optional, target :: bytes
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    type(c_ptr) :: bytes_pointer
+    call to_c_text(name, name_text, name_pointer)
+    bytes_pointer = c_null_ptr
+    if (present(bytes)) bytes_pointer = c_loc(bytes)
+    outcome = c_eddy_checkpoint_get_text(checkpoint%handle, name_pointer, text, capacity, bytes_pointer)
+  end function
+
+  function eddy_checkpoint_get_bytes(checkpoint, name, rank, data, capacity, bytes) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    integer(c_int64_t), intent(in) :: rank
+    type(c_ptr), intent(in) :: data
+    integer(c_size_t), intent(in) :: capacity
+    integer(c_size_t), intent(inout), optional, target :: bytes
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    type(c_ptr) :: bytes_pointer
+    call to_c_text(name, name_text, name_pointer)
+    bytes_pointer = c_null_ptr
+    if (present(bytes)) bytes_pointer = c_loc(bytes)
+    outcome = c_eddy_checkpoint_get_bytes(checkpoint%handle, name_pointer, rank, data, capacity, bytes_pointer)
+  end function
+
+  function eddy_checkpoint_variable_info(checkpoint, name, info) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in), optional :: name
+    type(eddy_variable_info), intent(inout), optional, target :: info
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    type(c_ptr) :: info_pointer
+    call to_c_text(name, name_text, name_pointer)
+    info_pointer = c_null_ptr
+    if (present(info)) info_pointer = c_loc(info)
+    outcome = c_eddy_checkpoint_variable_info(checkpoint%handle, name_pointer, info_pointer)
   end function
 
   function eddy_compressor_destroy(compressor) result(outcome)

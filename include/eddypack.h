@@ -52,6 +52,10 @@ typedef enum eddy_status {
     EDDY_DIVERGED = 14,
 } eddy_status;
 
+// Saves and restores a solver's state in one directory. It keeps no address: each call takes the arrays as they
+// are then. A collective call returns the same status and message on every rank.
+typedef struct eddy_checkpoint eddy_checkpoint;
+
 // Keeps threads, scratch memory and the fits of named fields between calls. It works on the device that holds
 // the field, and has finished its work on the CUDA stream when a call returns.
 typedef struct eddy_compressor eddy_compressor;
@@ -70,6 +74,27 @@ typedef struct eddy_physics eddy_physics;
 
 // Incompressible isotropic turbulence in a periodic box of side 2 pi, on the CPU.
 typedef struct eddy_turbulence eddy_turbulence;
+
+// The trade between speed and ratio.
+typedef int32_t eddy_effort;
+
+// When checkpoints are written, and how many are kept. NULL means on request only, and all.
+typedef struct eddy_checkpoint_settings {
+    size_t size;
+    // Saves at each multiple of this step, or at the first call after it.
+    int64_t every_steps;
+    // Saves once this much wall time has passed since the last time.
+    double every_seconds;
+    // The job's time limit, counted from the opening. One checkpoint is made durable shortly before it.
+    double wall_seconds;
+    // Deletes all but this many checkpoints. Zero deletes nothing.
+    int64_t keep;
+    // A TOML file that overrides the schedule and the bounds; by default eddypack.toml in the directory, if any.
+    const char *overrides;
+    eddy_effort effort;
+    // If not zero, only restarts: the directory is not created or locked.
+    int32_t read_only;
+} eddy_checkpoint_settings;
 
 // The resources that calls may use. None of these changes a result. NULL means the defaults.
 typedef struct eddy_execution {
@@ -119,8 +144,51 @@ typedef struct eddy_bound {
     double value;
 } eddy_bound;
 
-// The trade between speed and ratio.
-typedef int32_t eddy_effort;
+// Where an array lies in its field, and how the field is stored. All but `start` is the same on every rank.
+// NULL means a whole field, without loss.
+typedef struct eddy_variable {
+    size_t size;
+    // All zero if the array is the whole field.
+    int64_t global_shape[3];
+    // The array's first cell that is no ghost, counting from zero.
+    int64_t start[3];
+    // A relative bound uses the range over all ranks.
+    struct eddy_bound bound;
+    // Points to a value that marks missing cells.
+    const double *fill;
+    // Zero means one.
+    double spacing[3];
+    // The position of the grid's first cell.
+    double origin[3];
+} eddy_variable;
+
+// What a step did.
+typedef int32_t eddy_step_outcome;
+
+// Where a run resumes.
+typedef struct eddy_restart_info {
+    size_t size;
+    int64_t step;
+    double time;
+    // How many ranks wrote the checkpoint.
+    int64_t ranks;
+    // Zero, like all the rest, if there is no checkpoint yet. The arrays are then untouched.
+    int32_t found;
+    // How many later checkpoints were damaged. Rank 0 gives the causes on standard error.
+    int32_t skipped;
+} eddy_restart_info;
+
+// A field as it was saved.
+typedef struct eddy_variable_info {
+    size_t size;
+    eddy_dtype dtype;
+    int32_t dimensions;
+    int64_t components;
+    int64_t global_shape[3];
+    struct eddy_bound bound;
+    double spacing[3];
+    double origin[3];
+} eddy_variable_info;
 
 // A way to code a field's values.
 typedef int32_t eddy_codec;
@@ -273,9 +341,27 @@ typedef struct eddy_info {
     int64_t field_bytes;
 } eddy_info;
 
+#define EDDY_NOT_DUE 0
+
+// The arrays are compressed, and are being written.
+#define EDDY_SAVED 1
+
+// The time limit is near. The checkpoint is durable, and the solver should stop.
+#define EDDY_OUT_OF_TIME 2
+
 #define EDDY_F32 1
 
 #define EDDY_F64 2
+
+// A complex number of two floats. This and the rest are for checkpoints only.
+#define EDDY_C32 3
+
+// A complex number of two doubles.
+#define EDDY_C64 4
+
+#define EDDY_I32 5
+
+#define EDDY_I64 6
 
 // The last, as in `u[nx][ny][nz]`.
 #define EDDY_C_ORDER 0
@@ -343,6 +429,106 @@ typedef struct eddy_info {
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
+
+// Creates and locks a directory of checkpoints, for one process without MPI.
+enum eddy_status eddy_checkpoint_open(const char *directory,
+                                      const struct eddy_checkpoint_settings *settings,
+                                      const struct eddy_execution *execution,
+                                      struct eddy_checkpoint **checkpoint);
+
+// Collective. As eddy_checkpoint_open, over a duplicate of the communicator with this Fortran handle.
+enum eddy_status eddy_checkpoint_open_mpi(int32_t communicator,
+                                          const char *directory,
+                                          const struct eddy_checkpoint_settings *settings,
+                                          const struct eddy_execution *execution,
+                                          struct eddy_checkpoint **checkpoint);
+
+// Collective. Waits until every checkpoint is durable, and frees the handle even if that fails. Accepts NULL.
+// Call it before MPI_Finalize.
+enum eddy_status eddy_checkpoint_close(struct eddy_checkpoint *checkpoint);
+
+// Describes one of this rank's boxes of a field, but keeps no address. Repeat a name for several boxes. A rank
+// without cells gives an empty shape, or does not register.
+enum eddy_status eddy_checkpoint_register(struct eddy_checkpoint *checkpoint,
+                                          const char *name,
+                                          const struct eddy_field *field,
+                                          const struct eddy_variable *variable);
+
+// Forgets this rank's boxes and the names of its opaque bytes, as after regridding.
+enum eddy_status eddy_checkpoint_unregister_all(struct eddy_checkpoint *checkpoint);
+
+// Collective. Saves the arrays if a checkpoint is due, and returns as soon as they may change again. It also moves
+// an earlier write along, and reports it if it has failed. `fields` are the registered arrays as they are now, in
+// order; one that gives no halo may include its registered ghost cells. `outcome` may be NULL.
+enum eddy_status eddy_checkpoint_step(struct eddy_checkpoint *checkpoint,
+                                      int64_t step,
+                                      double time,
+                                      const struct eddy_field *fields,
+                                      int64_t count,
+                                      eddy_step_outcome *outcome);
+
+// Collective. Tells whether eddy_checkpoint_step will save at this step, for a solver that has to prepare.
+enum eddy_status eddy_checkpoint_due(struct eddy_checkpoint *checkpoint, int64_t step, bool *due);
+
+// Makes the next step save. One rank's request is enough. Not for signal handlers: set a flag there.
+enum eddy_status eddy_checkpoint_request(struct eddy_checkpoint *checkpoint);
+
+// Collective. Returns once every checkpoint so far is durable.
+enum eddy_status eddy_checkpoint_wait(struct eddy_checkpoint *checkpoint);
+
+// Queues later calls' device work on this cudaStream_t or CUstream.
+enum eddy_status eddy_checkpoint_set_stream(struct eddy_checkpoint *checkpoint, void *cuda_stream);
+
+// Collective. Fills the registered arrays from the latest checkpoint that is whole or, unless `name` is NULL or
+// empty, from the one named, as in "step-120" or "000003-step-120". With nothing registered, it only selects the
+// checkpoint. After a failure the arrays' contents are undefined.
+enum eddy_status eddy_checkpoint_restart(struct eddy_checkpoint *checkpoint,
+                                         const char *name,
+                                         const struct eddy_field *fields,
+                                         int64_t count,
+                                         struct eddy_restart_info *info);
+
+// Names a value for every later checkpoint. Those of rank 0 are saved, bit for bit.
+enum eddy_status eddy_checkpoint_set_real(struct eddy_checkpoint *checkpoint, const char *name, double value);
+
+// As eddy_checkpoint_set_real.
+enum eddy_status eddy_checkpoint_set_integer(struct eddy_checkpoint *checkpoint, const char *name, int64_t value);
+
+// As eddy_checkpoint_set_real, for UTF-8.
+enum eddy_status eddy_checkpoint_set_text(struct eddy_checkpoint *checkpoint, const char *name, const char *value);
+
+// Copies this rank's opaque bytes, from host memory, for the next step only. From then on, a step that saves
+// without them fails.
+enum eddy_status eddy_checkpoint_set_bytes(struct eddy_checkpoint *checkpoint,
+                                           const char *name,
+                                           const void *data,
+                                           size_t bytes);
+
+// A named value of the checkpoint that the last restart read, or EDDY_NOT_FOUND.
+enum eddy_status eddy_checkpoint_get_real(struct eddy_checkpoint *checkpoint, const char *name, double *value);
+
+// As eddy_checkpoint_get_real.
+enum eddy_status eddy_checkpoint_get_integer(struct eddy_checkpoint *checkpoint, const char *name, int64_t *value);
+
+// As eddy_checkpoint_get_real. It adds no NUL, and sets `bytes` to the length, also with EDDY_BUFFER_TOO_SMALL.
+enum eddy_status eddy_checkpoint_get_text(struct eddy_checkpoint *checkpoint,
+                                          const char *name,
+                                          void *text,
+                                          size_t capacity,
+                                          size_t *bytes);
+
+// As eddy_checkpoint_get_text, for the opaque bytes of any rank that wrote the checkpoint.
+enum eddy_status eddy_checkpoint_get_bytes(struct eddy_checkpoint *checkpoint,
+                                           const char *name,
+                                           int64_t rank,
+                                           void *data,
+                                           size_t capacity,
+                                           size_t *bytes);
+
+// Describes a field of the checkpoint that the last restart read.
+enum eddy_status eddy_checkpoint_variable_info(struct eddy_checkpoint *checkpoint,
+                                               const char *name,
+                                               struct eddy_variable_info *info);
 
 enum eddy_status eddy_compressor_create(const struct eddy_execution *execution, struct eddy_compressor **compressor);
 

@@ -5,10 +5,12 @@
 //! - `ffi`: the C ABI.
 //! - [`solver`]: built-in flows, and the Godunov residual.
 //! - [`physics`]: derivatives of a velocity, spectra, and errors against an original.
+//! - [`checkpoint`]: a distributed solver's state, saved and restored.
 //! - [`codec`]: the bounded codecs and the stream format.
 //! - [`comm`]: collectives, over MPI or within one process.
 //! - [`device`] and [`field`]: where work runs, and strided views of arrays.
 
+pub mod checkpoint;
 pub mod codec;
 pub mod comm;
 pub mod device;

@@ -3,6 +3,7 @@
 use std::ffi::c_void;
 
 use super::arguments::{count, counts, input, slice};
+use crate::checkpoint::{Array, ValueType};
 use crate::error::require;
 use crate::field::MAX_COMPONENTS;
 use crate::{Dtype, Error, Field, FieldMut, Layout, Result};
@@ -11,6 +12,12 @@ use crate::{Dtype, Error, Field, FieldMut, Layout, Result};
 pub type eddy_dtype = i32;
 pub const EDDY_F32: eddy_dtype = 1;
 pub const EDDY_F64: eddy_dtype = 2;
+/// A complex number of two floats. This and the rest are for checkpoints only.
+pub const EDDY_C32: eddy_dtype = 3;
+/// A complex number of two doubles.
+pub const EDDY_C64: eddy_dtype = 4;
+pub const EDDY_I32: eddy_dtype = 5;
+pub const EDDY_I64: eddy_dtype = 6;
 
 /// Which axis of a contiguous array is fastest in memory.
 pub type eddy_order = i32;
@@ -106,6 +113,28 @@ pub(super) unsafe fn field<'a>(description: *const eddy_field, name: &str) -> Re
 
 pub(super) unsafe fn field_mut<'a>(description: *const eddy_field, name: &str) -> Result<FieldMut<'a>> {
     unsafe { field(description, name).map(|field| FieldMut::from_field(field)) }
+}
+
+const VALUE_TYPES: &[(eddy_dtype, ValueType)] = &[
+    (EDDY_F32, ValueType::F32),
+    (EDDY_F64, ValueType::F64),
+    (EDDY_C32, ValueType::C32),
+    (EDDY_C64, ValueType::C64),
+    (EDDY_I32, ValueType::I32),
+    (EDDY_I64, ValueType::I64),
+];
+
+/// The array, of any type and perhaps without cells, that a description gives.
+pub(super) unsafe fn array<'a>(description: &eddy_field) -> Result<Array<'a>> {
+    let known = VALUE_TYPES.iter().find(|(code, _)| *code == description.dtype);
+    let &(_, value_type) = known.ok_or_else(|| Error::invalid(format!("{} is no eddy_dtype", description.dtype)))?;
+    let Geometry { shape, strides, pointers } = unsafe { description.geometry(value_type.size()) }?;
+    let halo = [0, 1, 2].map(|axis| if axis < shape.len() { description.halo[axis] as usize } else { 0 });
+    unsafe { Array::from_pointers(value_type, &shape, &strides, &pointers, halo) }
+}
+
+pub(super) fn value_type_code(value_type: ValueType) -> eddy_dtype {
+    VALUE_TYPES.iter().find(|(_, known)| *known == value_type).map_or(0, |(code, _)| *code)
 }
 
 pub(super) fn dtype(code: eddy_dtype) -> Result<Dtype> {

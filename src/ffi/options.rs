@@ -141,12 +141,7 @@ pub(super) unsafe fn options(pointer: *const eddy_options, components: usize) ->
     Ok(Options {
         bound: given.bound.try_into()?,
         fill: unsafe { given.fill.as_ref() }.copied(),
-        effort: match given.effort {
-            EDDY_BALANCED => Effort::Balanced,
-            EDDY_FASTEST => Effort::Fastest,
-            EDDY_BEST => Effort::Best,
-            other => return Err(Error::invalid(format!("{other} is no eddy_effort"))),
-        },
+        effort: effort(given.effort)?,
         codec: match given.codec {
             EDDY_ANY_CODEC => None,
             EDDY_PREDICTOR => Some(Codec::Predictor),
@@ -157,6 +152,15 @@ pub(super) unsafe fn options(pointer: *const eddy_options, components: usize) ->
         name: unsafe { optional_text(given.name, "name") }?.map(str::to_owned),
         ranges: ranges.map(|ranges| ranges.iter().map(|&eddy_range { min, max }| Range { min, max }).collect()),
     })
+}
+
+pub(super) fn effort(code: eddy_effort) -> Result<Effort> {
+    match code {
+        EDDY_BALANCED => Ok(Effort::Balanced),
+        EDDY_FASTEST => Ok(Effort::Fastest),
+        EDDY_BEST => Ok(Effort::Best),
+        _ => Err(Error::invalid(format!("{code} is no eddy_effort"))),
+    }
 }
 
 pub(super) unsafe fn execution(pointer: *const eddy_execution) -> Result<Execution> {

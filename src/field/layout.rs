@@ -102,7 +102,7 @@ fn check_shape(shape: &[usize]) -> Result<()> {
 }
 
 /// A box of cells: its first cell and its extents, one entry for each axis.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Region {
     pub start: Vec<usize>,
     pub shape: Vec<usize>,
