@@ -352,14 +352,14 @@ module eddypack
       type(c_ptr), value :: checkpoint
       integer(c_int) :: c_eddy_checkpoint_unregister_all
     end function
-    function c_eddy_checkpoint_step(checkpoint, step, time, fields, count, outcome) bind(c, name='eddy_checkpoint_step')
+    function c_eddy_checkpoint_step(checkpoint, step, time, fields, count, action) bind(c, name='eddy_checkpoint_step')
       import
       type(c_ptr), value :: checkpoint
       integer(c_int64_t), value :: step
       real(c_double), value :: time
       type(c_ptr), value :: fields
       integer(c_int64_t), value :: count
-      type(c_ptr), value :: outcome
+      type(c_ptr), value :: action
       integer(c_int) :: c_eddy_checkpoint_step
     end function
     function c_eddy_checkpoint_due(checkpoint, step, due) bind(c, name='eddy_checkpoint_due')
@@ -1594,21 +1594,21 @@ contains
     outcome = c_eddy_checkpoint_unregister_all(checkpoint%handle)
   end function
 
-  function eddy_checkpoint_step(checkpoint, step, time, fields, count, outcome) result(outcome)
+  function eddy_checkpoint_step(checkpoint, step, time, fields, count, action) result(outcome)
     type(eddy_checkpoint), intent(in) :: checkpoint
     integer(c_int64_t), intent(in) :: step
     real(c_double), intent(in) :: time
     type(eddy_field), intent(in), optional, target :: fields(*)
     integer(c_int64_t), intent(in) :: count
-    integer(c_int32_t), intent(inout), optional, target :: outcome
+    integer(c_int32_t), intent(inout), optional, target :: action
     integer :: outcome
     type(c_ptr) :: fields_pointer
-    type(c_ptr) :: outcome_pointer
+    type(c_ptr) :: action_pointer
     fields_pointer = c_null_ptr
     if (present(fields)) fields_pointer = c_loc(fields)
-    outcome_pointer = c_null_ptr
-    if (present(outcome)) outcome_pointer = c_loc(outcome)
-    outcome = c_eddy_checkpoint_step(checkpoint%handle, step, time, fields_pointer, count, outcome_pointer)
+    action_pointer = c_null_ptr
+    if (present(action)) action_pointer = c_loc(action)
+    outcome = c_eddy_checkpoint_step(checkpoint%handle, step, time, fields_pointer, count, action_pointer)
   end function
 
   function eddy_checkpoint_due(checkpoint, step, due) result(outcome)

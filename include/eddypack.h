@@ -459,13 +459,13 @@ enum eddy_status eddy_checkpoint_unregister_all(struct eddy_checkpoint *checkpoi
 
 // Collective. Saves the arrays if a checkpoint is due, and returns as soon as they may change again. It also moves
 // an earlier write along, and reports it if it has failed. `fields` are the registered arrays as they are now, in
-// order; one that gives no halo may include its registered ghost cells. `outcome` may be NULL.
+// order; one that gives no halo may include its registered ghost cells. `action` may be NULL.
 enum eddy_status eddy_checkpoint_step(struct eddy_checkpoint *checkpoint,
                                       int64_t step,
                                       double time,
                                       const struct eddy_field *fields,
                                       int64_t count,
-                                      eddy_step_outcome *outcome);
+                                      eddy_step_outcome *action);
 
 // Collective. Tells whether eddy_checkpoint_step will save at this step, for a solver that has to prepare.
 enum eddy_status eddy_checkpoint_due(struct eddy_checkpoint *checkpoint, int64_t step, bool *due);

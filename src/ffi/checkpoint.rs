@@ -210,7 +210,7 @@ pub unsafe extern "C" fn eddy_checkpoint_unregister_all(checkpoint: *mut eddy_ch
 
 /// Collective. Saves the arrays if a checkpoint is due, and returns as soon as they may change again. It also moves
 /// an earlier write along, and reports it if it has failed. `fields` are the registered arrays as they are now, in
-/// order; one that gives no halo may include its registered ghost cells. `outcome` may be NULL.
+/// order; one that gives no halo may include its registered ghost cells. `action` may be NULL.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn eddy_checkpoint_step(
     checkpoint: *mut eddy_checkpoint,
@@ -218,7 +218,7 @@ pub unsafe extern "C" fn eddy_checkpoint_step(
     time: f64,
     fields: *const eddy_field,
     count: i64,
-    outcome: *mut eddy_step_outcome,
+    action: *mut eddy_step_outcome,
 ) -> eddy_status {
     guard(|| {
         let (mut state, arrays) = unsafe { (state(checkpoint)?, arrays(fields, count)) };
@@ -227,8 +227,8 @@ pub unsafe extern "C" fn eddy_checkpoint_step(
             Outcome::Saved => EDDY_SAVED,
             Outcome::OutOfTime => EDDY_OUT_OF_TIME,
         };
-        if let Ok(outcome) = unsafe { output(outcome, "outcome") } {
-            outcome.write(code);
+        if let Ok(action) = unsafe { output(action, "action") } {
+            action.write(code);
         }
         Ok(())
     })
