@@ -48,6 +48,51 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     if (threadIdx.x == 0) surveys[blockIdx.x] = own;
 }
 
+// Mirrors src/codec/texture.rs.
+constexpr int GLANCES = 16;
+struct Roughness {
+    unsigned miss_bits, slope_bits, slopes[3];
+};
+
+template <class T>
+__device__ Roughness glance(const Tile &tile, const Cells &cells, const Mapping &mapping) {
+    const TileCells<T> source(cells, tile);
+    const bool counted = lane_index() > 0 && lane_index() < tile.size[2];
+    auto size = [&](float difference) { return counted ? clamp(fabsf(difference), 0.f, 1048576.f) : 0; };
+    auto bits = [&](float difference) { return max(__float_as_uint(size(difference)) >> 23, 126u) - 126; };
+    auto glanced = [](int n, int nth) { return min(n, 2) - 1 + (n - 1) * nth / GLANCES; };
+    auto place = [&](int z, int y) {
+        if (z < 0 || y < 0) return 0.f;
+        const T value = source.read(z, y);
+        return is_special(value, mapping.fill) || (mapping.logarithmic && value == 0) ? NAN
+                                                                                      : mapping.place(value, true);
+    };
+    Roughness found{};
+#pragma unroll 2
+    for (int nth = 0; nth < GLANCES; nth++) {
+        const int z = glanced(tile.size[0], nth), y = glanced(tile.size[1], (7 * nth + 3) % GLANCES);
+        const float own = place(z, y), above = place(z, y - 1), behind = place(z - 1, y);
+        const float mixed = (own - above) - (behind - place(z - 1, y - 1));
+        const float slopes[3] = {z > 0 ? own - behind : 0, y > 0 ? own - above : 0,
+                                 own - __shfl_up_sync(ALL_LANES, own, 1)};
+        found.miss_bits += __reduce_add_sync(ALL_LANES, bits(mixed - __shfl_up_sync(ALL_LANES, mixed, 1)));
+#pragma unroll
+        for (int axis = 0; axis < 3; axis++) {
+            found.slope_bits += __reduce_add_sync(ALL_LANES, bits(slopes[axis]));
+            found.slopes[axis] += __reduce_add_sync(ALL_LANES, unsigned(8 * sqrtf(size(slopes[axis]))));
+        }
+    }
+    return found;
+}
+
+extern "C" __global__ void __launch_bounds__(LANES)
+    roughness(const Tile *tiles, const __grid_constant__ Cells cells, const __grid_constant__ Mapping mapping, unsigned,
+              Roughness *found) {
+    const Tile &tile = tiles[blockIdx.x];
+    const Roughness own = cells.is_double ? glance<double>(tile, cells, mapping) : glance<float>(tile, cells, mapping);
+    if (lane_index() == 0) found[blockIdx.x] = own;
+}
+
 template <class T>
 __device__ void load_tile(const Job &job, unsigned) {
     const Coding coding = job.tile.coding;

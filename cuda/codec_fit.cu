@@ -3,7 +3,7 @@
 #include "codec/batch.cuh"
 #include "codec/contexts.cuh"
 
-constexpr int GRAM_PARTS = 8, INTERLEAVED = 8;
+constexpr int GRAM_PARTS = 8, INTERLEAVED = 8, GROUPS = 8;
 
 struct Column {
     unsigned plane;
@@ -70,11 +70,11 @@ extern "C" __global__ void __launch_bounds__(GRAM_PARTS *LANES) multiply(const _
     gram.matrices[(size_t(run) * gram.columns + i) * gram.columns + j] = sum;
 }
 
-// Adds a tile's records to its block's counts. The entry after the last block's is the most rows that a tile wanted.
+// Adds a tile's records to its group's counts. The entry after the last group's is the most rows that a tile wanted.
 extern "C" __global__ void __launch_bounds__(1024) count(const __grid_constant__ Work work, unsigned *counts) {
     __shared__ unsigned own[CONTEXTS * TOKENS];
     const Cursor &cursor = work.cursors[blockIdx.x];
-    if (threadIdx.x == 0) atomicMax(counts + work.room.blocks * CONTEXTS * TOKENS, cursor.position);
+    if (threadIdx.x == 0) atomicMax(counts + GROUPS * CONTEXTS * TOKENS, cursor.position);
     if (cursor.weight == 0 || cursor.position > work.room.records) return;
     for (unsigned i = threadIdx.x; i < CONTEXTS * TOKENS; i += blockDim.x) own[i] = 0;
     __syncthreads();
@@ -87,6 +87,6 @@ extern "C" __global__ void __launch_bounds__(1024) count(const __grid_constant__
     atomicAdd(&own[0], raw);
     __syncthreads();
     for (unsigned i = threadIdx.x; i < CONTEXTS * TOKENS; i += blockDim.x) {
-        if (own[i]) atomicAdd(counts + work.tiles[blockIdx.x].block * CONTEXTS * TOKENS + i, own[i]);
+        if (own[i]) atomicAdd(counts + work.tiles[blockIdx.x].group * CONTEXTS * TOKENS + i, own[i]);
     }
 }

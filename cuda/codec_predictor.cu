@@ -4,7 +4,7 @@
 // and each neighbour then slides through registers, so a step loads only the newest cell of each column.
 #include "codec/coder.cuh"
 
-constexpr int OWN_TAPS = 39, REFERENCE_TAPS = 27, CLASSES = 100;
+constexpr int OWN_TAPS = 39, REFERENCE_TAPS = 27, CLASSES = 100, STYLES = 4;
 constexpr float TRUST = 2, CALM = 0.3f, MEMORY = 0.25f, DISAGREEMENT = 0.1f;
 
 __device__ inline int side_of(int i, int n) { return i < 2 ? i : 4 - min(n - 1 - i, 2); }
@@ -33,10 +33,12 @@ __device__ void guess_tile(const Job &job, const float *weights) {
                         // This lane's cell counts toward the guess of the lane that sees it at this dx.
                         int guessed = x + 1 - tap % 3;
                         bool used = guessed >= 0 && guessed < width && x < width;
-                        own[back][tap / 3][tap % 3] =
-                            used ? __ldg(weights + (back * CLASSES + kind + side_of(guessed, width)) * REFERENCE_TAPS +
-                                         tap)
-                                 : 0;
+                        own[back][tap / 3][tap % 3] = used ? __ldg(weights +
+                                                                   ((back * STYLES + job.tile.coding.style) * CLASSES +
+                                                                    kind + side_of(guessed, width)) *
+                                                                       REFERENCE_TAPS +
+                                                                   tap)
+                                                           : 0;
                     }
                 }
 #pragma unroll
@@ -148,6 +150,7 @@ extern __shared__ float lines[];
 template <class Coder, bool FITTED>
 __device__ void predict_tile(const Job &job, const float4 *weights, bool guessed) {
     constexpr int AHEAD = 4;
+    weights += job.tile.coding.style * CLASSES * 10;
     const int depth = job.tile.size[0], height = job.tile.size[1], width = job.tile.size[2], x = lane_index();
     const int period = max(height + 1, 4), steps = (depth - 1) * period + height + LANES - 1;
     const bool mixed = job.tile.coding.mixed, sourced = Coder::ENCODING || mixed;

@@ -9,7 +9,7 @@ constexpr int WARPS = 8, THREADS = WARPS * LANES;
 enum Mode : unsigned { CONSTANT, PREDICTOR, INTERPOLATION, TRANSFORM };
 
 struct Coding {
-    unsigned mode, cell_class, mixed, has_detail;
+    unsigned mode, style, cell_class, mixed, has_detail;
     float level;
     unsigned ways_log2, bytes;
 };
@@ -18,7 +18,7 @@ struct Tile {
     uint64_t origin[3];
     const uint16_t *words;
     int size[3], offset[3], block_size[3];
-    unsigned block, block_start, interpolated, cells, follows, follows_mixed;
+    unsigned block, block_start, interpolated, cells, follows, follows_mixed, group;
     Coding coding;
 
     __device__ int rows() const { return size[0] * size[1]; }

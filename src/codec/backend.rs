@@ -12,6 +12,7 @@ use super::grid::{Block, Grid, LANES, per_axis, volume};
 use super::mapping::{Mapping, Survey};
 use super::model::tables::Tables;
 use super::model::{interpolation, predictor, transform};
+use super::texture::Roughness;
 use crate::{Dtype, Field, Region, Result};
 
 /// How a tile's values are coded.
@@ -27,6 +28,8 @@ pub mod mode {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Pod, Zeroable)]
 pub struct Coding {
     pub mode: u32,
+    /// Which of the predictor's sets of filters serves the tile.
+    pub style: u32,
     /// The class of every cell, or where `mixed`, the class that coding starts from.
     pub class: u32,
     pub mixed: u32,
@@ -62,6 +65,8 @@ pub struct Tile {
     pub follows: u32,
     /// Whether the component before has classes here.
     pub follows_mixed: u32,
+    /// The counts that the tile's symbols go to.
+    pub group: u32,
     pub coding: Coding,
 }
 
@@ -290,6 +295,8 @@ pub trait Backend {
 
     fn survey(&mut self, tiles: &[Tile], cells: &Cells, fill: f64, thorough: bool) -> Result<Vec<Survey>>;
 
+    fn roughness(&mut self, tiles: &[Tile], cells: &Cells, mapping: &Mapping) -> Result<Vec<Roughness>>;
+
     fn set_tables(&mut self, tables: &Tables) -> Result<()>;
 
     /// Starts a batch, and drops the last one's packed bytes.
@@ -307,7 +314,7 @@ pub trait Backend {
     /// Each matrix is row-major and valid on and below its diagonal.
     fn gram(&mut self, gram: &Gram) -> Result<Vec<f64>>;
 
-    /// Adds the open coders' records to each block's counts. Tiles of zeros, which cost nothing, are left out.
+    /// Adds the open coders' records to each group's counts. Tiles of zeros, which cost nothing, are left out.
     /// Like `pack`, it returns `None` or false if the batch must be run again, with the room that it has now found.
     fn count(&mut self, counts: &mut [Counts]) -> Result<bool>;
 

@@ -56,8 +56,10 @@ impl Prepared {
         }
         // Components without filters all have the same weights.
         let filters = &self.model.predictor;
-        let derive =
-            || filters.get(component).unwrap_or(&Default::default()).weights(grid.tile, component.min(2)).into();
+        let derive = || {
+            predictor::Weights::new(filters.get(component).map_or(&[], Vec::as_slice), grid.tile, component.min(2))
+                .into()
+        };
         self.weights.entry(component.min(filters.len())).or_insert_with(derive).clone()
     }
 

@@ -8,7 +8,7 @@ use super::grid::Grid;
 use super::mapping::Tolerance;
 use super::plan::{Plan, Surveyed};
 use super::session::{Session, Sink};
-use super::{Bound, Options, Range};
+use super::{Bound, Effort, Options, Range};
 use crate::error::require;
 use crate::{Error, Field, Result};
 
@@ -83,9 +83,12 @@ impl Job<'_, '_, '_> {
     }
 
     fn write(&mut self, tolerances: &[Tolerance], measure: bool) -> Result<Written> {
-        let plan = Plan::new(&self.surveyed, tolerances);
+        let mut plan = Plan::new(&self.surveyed, tolerances);
         let mut kept = self.fit.take().filter(|fit| fit.suits(&plan, self.options));
         loop {
+            if kept.as_ref().map_or(self.options.effort != Effort::Fastest, |fit| fit.modes.depend_on_texture()) {
+                plan.examine(self.session.backend)?;
+            }
             let mut fit = match kept.take() {
                 Some(fit) => fit,
                 None => Fit::new(self.session, &plan, self.options)?,

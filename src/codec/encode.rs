@@ -74,27 +74,25 @@ pub fn coded(
     measure: bool,
     sink: &mut Sink,
 ) -> Result<Option<Written>> {
-    let subject = plan.subject(fit.modes.contains(&mode::INTERPOLATION), fit.prepared.solenoidal().is_some());
+    let subject = plan.subject(fit.modes.by_group.contains(&mode::INTERPOLATION), fit.prepared.solenoidal().is_some());
     let (model, mappings) = (fit.prepared.model.clone(), plan.mappings.clone());
     let directory = Directory { header: header.clone(), mappings, model, ..Directory::default() };
     let mut writer = Writer { sink, directory, chunk_bytes: 0 };
     // Fewer coder states take fewer bytes, but a GPU's lanes must then wait their turn.
     let max_turns = match effort {
         Effort::Fastest => 2048,
-        Effort::Balanced => super::knob(13, 8192.0) as u32,
+        Effort::Balanced => 8192,
         Effort::Best => u32::MAX,
     };
     let mut errors = vec![(0.0f64, 0u128, 0u64); plan.components()];
     session.backend.set_tables(&fit.tables)?;
     let (chunks, count): (Vec<_>, _) = (subject.grid.chunks().collect(), session.chunks_per_batch(&subject)?);
-    for (number, (blocks, modes)) in chunks.chunks(count).zip(fit.modes.chunks(count)).enumerate() {
+    for (number, blocks) in chunks.chunks(count).enumerate() {
         let packed = until_it_fits(|| {
             let (mut batch, mut packed) = (Batch::start(session.backend, subject, blocks)?, Vec::new());
             let indices = batch.indices.clone();
             for band in subject.bands() {
-                batch.open(band.clone(), |c, i, tile| {
-                    tile.coding = plan.coding(c, indices[i], modes[tile.block as usize])
-                })?;
+                batch.open(band.clone(), |c, i, tile| plan.describe(c, indices[i], &fit.modes, tile))?;
                 batch.code(&mut fit.prepared, 0)?;
                 batch.finish(measure)?;
                 let Some(results) = batch.backend.pack(max_turns)? else { return Ok(None) };

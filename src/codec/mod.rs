@@ -28,6 +28,7 @@ mod contexts;
 mod exact;
 mod grid;
 mod mapping;
+mod texture;
 
 pub use bytes::{Destination, Source};
 pub use compressor::{Compressor, Progress, Summary, max_stream_bytes};

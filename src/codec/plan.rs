@@ -1,10 +1,13 @@
 //! What the encoder learns from one pass over a field: each component's mapping, and which tiles are constant or masked.
 
+use bytemuck::Zeroable;
+
 use super::backend::{Backend, Cells, Coding, Tile, mode};
 use super::batch::Subject;
 use super::format::LEVEL_UNITS;
 use super::grid::{Block, Grid, volume};
 use super::mapping::{Mapping, Survey, Tolerance, class};
+use super::texture::{GROUPS, Texture};
 use crate::{Dtype, Field, Region, Result};
 
 /// Tiles are surveyed this many at a time, to keep their list short.
@@ -27,23 +30,48 @@ pub fn cells_of(grid: &Grid, field: &Field, region: &Region, shift: u32) -> Vec<
     (0..field.components()).map(|component| Cells::new(grid, field, component, region, shift)).collect()
 }
 
+/// What a kernel finds in each tile, by component and then by index in the field.
+fn each_tile<T: Zeroable + Clone>(
+    grid: &Grid,
+    components: usize,
+    mut kernel: impl FnMut(usize, &[Tile]) -> Result<Vec<T>>,
+) -> Result<Vec<Vec<T>>> {
+    let mut all = vec![vec![T::zeroed(); volume(grid.tiles())]; components];
+    for chunks in grid.chunks().collect::<Vec<_>>().chunks(SURVEY_TILES.div_ceil(volume(grid.chunk))) {
+        let (tiles, indices) = Tile::list(grid, chunks);
+        for (component, own) in all.iter_mut().enumerate() {
+            indices.iter().zip(kernel(component, &tiles)?).for_each(|(&index, found)| own[index] = found);
+        }
+    }
+    Ok(all)
+}
+
 impl Surveyed {
     pub fn new(backend: &mut dyn Backend, field: &Field, fill: Option<f64>, thorough: bool) -> Result<Self> {
         let (grid, dtype) = (Grid::for_layout(field.layout()), field.dtype());
         let cells = cells_of(&grid, field, &Region::whole(field.shape()), 0);
         let fill = fill.map_or(f64::NAN, |fill| if dtype == Dtype::F32 { f64::from(fill as f32) } else { fill });
-        let mut tiles = vec![vec![Survey::EMPTY; volume(grid.tiles())]; cells.len()];
-        for chunks in grid.chunks().collect::<Vec<_>>().chunks(SURVEY_TILES.div_ceil(volume(grid.chunk))) {
-            let (list, indices) = Tile::list(&grid, chunks);
-            for (cells, surveys) in cells.iter().zip(&mut tiles) {
-                indices
-                    .iter()
-                    .zip(backend.survey(&list, cells, fill, thorough)?)
-                    .for_each(|(&index, found)| surveys[index] = found);
-            }
-        }
+        let tiles =
+            each_tile(&grid, cells.len(), |component, tiles| backend.survey(tiles, &cells[component], fill, thorough))?;
         let totals = tiles.iter().map(|tiles| tiles.iter().fold(Survey::EMPTY, Survey::merge)).collect();
         Ok(Self { grid, dtype, cells, fill, tiles, totals })
+    }
+}
+
+/// The mode of each group of tiles, and whether tiles of each style have their own filters.
+#[derive(Clone, Copy, Debug)]
+pub struct Modes {
+    pub by_group: [u32; GROUPS],
+    pub styled: bool,
+}
+
+impl Modes {
+    pub fn all(mode: u32) -> Self {
+        Self { by_group: [mode; GROUPS], styled: false }
+    }
+
+    pub fn depend_on_texture(&self) -> bool {
+        self.styled || self.by_group != [self.by_group[0]; GROUPS]
     }
 }
 
@@ -52,6 +80,8 @@ pub struct Plan<'a> {
     pub field: &'a Surveyed,
     pub mappings: Vec<Mapping>,
     pub has_classes: bool,
+    /// By index in the field; empty until the field is examined.
+    textures: Vec<Texture>,
 }
 
 impl<'a> Plan<'a> {
@@ -61,7 +91,7 @@ impl<'a> Plan<'a> {
             .iter()
             .zip(tolerances)
             .map(|(total, &tolerance)| Mapping::plan(total, tolerance, field.dtype, field.fill));
-        let mut plan = Self { field, mappings: mappings.collect(), has_classes: false };
+        let mut plan = Self { field, mappings: mappings.collect(), has_classes: false, textures: Vec::new() };
         plan.has_classes = plan.mappings.iter().zip(&field.totals).any(|(mapping, total)| classes(mapping, total).1);
         plan
     }
@@ -77,7 +107,12 @@ impl<'a> Plan<'a> {
         };
         let mappings: Vec<_> = self.mappings.iter().zip(&self.field.totals).map(masked).collect();
         let changed = mappings.iter().zip(&self.mappings).any(|(new, old)| new.masks_zero != old.masks_zero);
-        (changed && 3 * with_zeros > all).then_some(Self { field: self.field, mappings, has_classes: true })
+        (changed && 3 * with_zeros > all).then_some(Self {
+            field: self.field,
+            mappings,
+            has_classes: true,
+            textures: self.textures.clone(),
+        })
     }
 
     pub fn components(&self) -> usize {
@@ -95,8 +130,40 @@ impl<'a> Plan<'a> {
         Subject { grid, cells, mappings, encoding: true, has_classes: self.has_classes, interpolated, solenoidal }
     }
 
-    /// How a tile is coded if `wanted` is its chunk's mode.
-    pub fn coding(&self, component: usize, tile: usize, wanted: u32) -> Coding {
+    /// Finds each tile's texture, unless that has been done.
+    pub fn examine(&mut self, backend: &mut dyn Backend) -> Result<()> {
+        let Surveyed { grid, cells, .. } = self.field;
+        if self.textures.is_empty() {
+            let found =
+                each_tile(grid, cells.len(), |c, tiles| backend.roughness(tiles, &cells[c], &self.mappings[c]))?;
+            let busy = |coding: Coding| coding.mode != mode::CONSTANT || coding.mixed != 0;
+            let texture = |tile: usize| {
+                let texture = Texture::of(found.iter().map(|component| component[tile]), grid.flat());
+                // What the glance missed still costs something.
+                let unseen = (0..cells.len())
+                    .filter(|&c| busy(self.coding(c, tile, mode::PREDICTOR)) || self.mappings[c].needs_details())
+                    .count();
+                Texture { mass: texture.mass + unseen as f64, ..texture }
+            };
+            self.textures = (0..volume(grid.tiles())).map(texture).collect();
+        }
+        Ok(())
+    }
+
+    pub fn textures_in(&self, block: Block) -> impl Iterator<Item = Texture> {
+        block.each_tile().map(|tile| self.textures[self.field.grid.tile_index(tile.first)])
+    }
+
+    /// Sets how the tile at an index in the field is to be coded.
+    pub fn describe(&self, component: usize, index: usize, modes: &Modes, tile: &mut Tile) {
+        let Texture { style, group, .. } = self.textures.get(index).copied().unwrap_or_default();
+        (tile.coding, tile.group) = (self.coding(component, index, modes.by_group[group as usize]), group);
+        if modes.styled && tile.coding.mode == mode::PREDICTOR {
+            tile.coding.style = style;
+        }
+    }
+
+    fn coding(&self, component: usize, tile: usize, wanted: u32) -> Coding {
         let (mapping, survey) = (&self.mappings[component], &self.field.tiles[component][tile]);
         let (class, mixed) = classes(mapping, survey);
         let mode = if mapping.reach > 0.0 { wanted } else { mode::PREDICTOR };
@@ -116,13 +183,6 @@ impl<'a> Plan<'a> {
             level: level.unwrap_or(0.0) + 0.0,
             ..Coding::default()
         }
-    }
-
-    /// How many of a block's tiles, over all components, have anything to code.
-    pub fn busy_tiles(&self, block: Block) -> usize {
-        let tiles = block.each_tile().map(|tile| self.field.grid.tile_index(tile.first));
-        let busy = |coding: Coding| coding.mode != mode::CONSTANT || coding.mixed != 0;
-        tiles.map(|tile| (0..self.components()).filter(|&c| busy(self.coding(c, tile, mode::PREDICTOR))).count()).sum()
     }
 }
 

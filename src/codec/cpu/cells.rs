@@ -1,11 +1,13 @@
 //! The kernels that touch the caller's memory a row at a time: survey, load, store and verbatim copies.
 
 use super::Job;
-use super::lanes::{Row, lanes, prefetch};
+use super::lanes::{Row, lanes, prefetch, truncate};
 use crate::Element;
 use crate::codec::backend::{Cells, Tile, mode};
+use crate::codec::exact::clamp;
 use crate::codec::grid::LANES;
 use crate::codec::mapping::{Mapping, SMALLEST_FILL, Survey, class, is_special};
+use crate::codec::texture::{GLANCES, Roughness, glanced_row};
 
 /// The part of one row of a tile that the caller's memory holds: `count` lanes, `2^shift` apart, from `first`.
 pub struct Run<T> {
@@ -138,6 +140,38 @@ pub fn places<T: Element>(mapping: &Mapping, values: &[T; LANES], whole: bool) -
         (false, true) => lanes!(|lane| mapping.place(wide[lane], false, true)),
         (false, false) => lanes!(|lane| mapping.place(wide[lane], false, false)),
     }
+}
+
+#[inline(always)]
+pub fn roughness<T: Element>(tile: &Tile, cells: &Cells, mapping: &Mapping) -> Roughness {
+    let ([depth, height, width], mut found) = (tile.extents(), Roughness::default());
+    let size = |difference: f32| clamp(difference.abs(), 0.0, 1048576.0);
+    let bits = |difference: f32| (size(difference).to_bits() >> 23).saturating_sub(126);
+    for nth in 0..GLANCES {
+        let ([z, y], mut rows) = (glanced_row(nth, depth, height), [[0.0; LANES]; 4]);
+        for (corner, row) in rows.iter_mut().enumerate().filter(|(corner, _)| corner / 2 <= z && corner % 2 <= y) {
+            let values = Run::<T>::new(cells, tile, (z - corner / 2) * height + y - corner % 2).read();
+            *row = places(mapping, &values, true);
+            if mapping.logarithmic != 0 || is_suspect(&values, mapping.fill) {
+                *row = lanes!(|x| if mapping.class_of(values[x]) < class::ZERO { row[x] } else { f32::NAN });
+            }
+        }
+        let [own, above, behind, both] = rows;
+        let mixed: Row = lanes!(|x| (own[x] - above[x]) - (behind[x] - both[x]));
+        for x in 1..width.min(LANES) {
+            let slopes = [
+                if z > 0 { own[x] - behind[x] } else { 0.0 },
+                if y > 0 { own[x] - above[x] } else { 0.0 },
+                own[x] - own[x - 1],
+            ];
+            found.miss_bits += bits(mixed[x] - mixed[x - 1]);
+            for axis in 0..3 {
+                found.slope_bits += bits(slopes[axis]);
+                found.slopes[axis] += truncate(8.0 * size(slopes[axis]).sqrt()) as u32;
+            }
+        }
+    }
+    found
 }
 
 #[inline(always)]

@@ -23,9 +23,10 @@ use self::interpolation::Shared;
 use self::lanes::{Plane, Row};
 use super::backend::*;
 use super::grid::LANES;
-use super::mapping::Survey;
+use super::mapping::{Mapping, Survey};
 use super::model::interpolation::{SAMPLE_COLUMNS, SAMPLES_PER_PROBE};
 use super::model::tables::Tables;
+use super::texture::Roughness;
 use crate::Result;
 use crate::device::{Cpu, zeroed};
 
@@ -115,8 +116,10 @@ impl CpuBackend {
         let plans = queue.iter().map(|(pass, kernel)| {
             let Kernel::Predict(weights) = kernel else { return Vec::new() };
             let predicted = self.tiles_of(pass).iter().filter(|tile| tile.coding.mode == mode::PREDICTOR);
-            self.cpu
-                .map(predicted.map(Tile::extents).collect::<BTreeSet<_>>(), |size| predictor::Plan::new(weights, size))
+            self.cpu.map(
+                predicted.map(|tile| (tile.extents(), tile.coding.style)).collect::<BTreeSet<_>>(),
+                |(size, style)| predictor::Plan::new(weights, size, style),
+            )
         });
         let (plans, shared): (Vec<_>, _) = (plans.collect(), &self.shared());
         let (cpu, room, lookup, tiles) = (&self.cpu, &self.room, &*self.lookup, &self.tiles);
@@ -184,6 +187,13 @@ impl Backend for CpuBackend {
         Ok(self.cpu.map(tiles, |tile| match cells.double {
             0 => simd!(self.cpu, cells::survey::<f32>(tile, cells, fill, thorough)),
             _ => simd!(self.cpu, cells::survey::<f64>(tile, cells, fill, thorough)),
+        }))
+    }
+
+    fn roughness(&mut self, tiles: &[Tile], cells: &Cells, mapping: &Mapping) -> Result<Vec<Roughness>> {
+        Ok(self.cpu.map(tiles, |tile| match cells.double {
+            0 => simd!(self.cpu, cells::roughness::<f32>(tile, cells, mapping)),
+            _ => simd!(self.cpu, cells::roughness::<f64>(tile, cells, mapping)),
         }))
     }
 
@@ -294,11 +304,11 @@ impl Backend for CpuBackend {
 
     fn count(&mut self, counts: &mut [Counts]) -> Result<bool> {
         self.flush(None);
-        self.cpu.map(counts.iter_mut().zip(0..), |(counts, block)| {
+        self.cpu.map(counts.iter_mut().zip(0..), |(counts, group)| {
             self.tiles
                 .iter()
                 .zip(&self.states)
-                .filter(|(tile, _)| tile.block == block)
+                .filter(|(tile, _)| tile.group == group)
                 .for_each(|(_, state)| simd!(self.cpu, state.count(counts)));
         });
         Ok(true)

@@ -8,19 +8,28 @@ use super::lanes::{Floats, Row, Words, add_scaled, lanes, truncate};
 use crate::codec::contexts::{IDLE, LEANING_LEVELS, LEANING_MISS, MISS, level};
 use crate::codec::exact::{clamp, unzigzag, zigzag};
 use crate::codec::grid::{LANES, Triple};
-use crate::codec::knob;
 use crate::codec::mapping::PLANE_LIMIT;
-use crate::codec::model::predictor::{CORNER, EARLIER_PLANE_TAPS, FACES, NEAR, OWN, OWN_TAPS, Weights, class_of};
+use crate::codec::model::predictor::{
+    CLASSES, CORNER, EARLIER_PLANE_TAPS, FACES, NEAR, OWN, OWN_TAPS, Weights, class_of,
+};
 use crate::codec::model::{Offset, radius2};
 
 const GROUP: usize = 8;
 /// A row of history has zeros before its lanes, which are also those after the last row's.
 const PITCH: usize = LANES + GROUP;
 const NO_CLASS: u8 = u8::MAX;
+/// How quickly a cell turns from the fitted filter to Lorenzo's, and the misses below which it hardly does.
+const TRUST: f32 = 2.0;
+const CALM: f32 = 0.3;
+/// The share of each neighbour's advantage that a cell's own keeps.
+const MEMORY: f32 = 0.25;
+/// The share of the gap between the two predictors that adds to the expected miss.
+const DISAGREEMENT: f32 = 0.1;
 
 /// Each lane's weights at each step of a tile of one size. Few groups of lanes differ, so they stay in cache.
 pub struct Plan {
     size: Triple,
+    style: u32,
     period: usize,
     /// The (z, y) of each row, with the empty ones between planes.
     rows: Vec<Option<[u16; 2]>>,
@@ -32,7 +41,8 @@ pub struct Plan {
 }
 
 impl Plan {
-    pub fn new(weights: &Weights, size @ [depth, height, width]: Triple) -> Self {
+    pub fn new(weights: &Weights, size @ [depth, height, width]: Triple, style: u32) -> Self {
+        let first_class = style as usize * CLASSES;
         let period = (height + 1).max(4);
         let across: [usize; LANES] = lanes!(|x| if x < width { class_of([0, 0, x], size) } else { 0 });
         let rows: Vec<_> = (0..depth * period)
@@ -56,7 +66,10 @@ impl Plan {
         for (classes, index) in known {
             let table = &mut groups.rows_mut::<GROUP>()[index as usize * (OWN_TAPS + 1)..];
             for (lane, class) in classes.to_le_bytes().into_iter().enumerate().filter(|&(_, class)| class != NO_CLASS) {
-                table.iter_mut().zip(weights.own[usize::from(class)]).for_each(|(row, weight)| row[lane] = weight);
+                table
+                    .iter_mut()
+                    .zip(weights.own[first_class + usize::from(class)])
+                    .for_each(|(row, weight)| row[lane] = weight);
             }
         }
         let used = weights.references.len();
@@ -64,11 +77,10 @@ impl Plan {
         for (index, row) in references.rows_mut::<LANES>()[..20 * used * 27].iter_mut().enumerate() {
             let (class, reference, tap) = (5 * (index / (27 * used)), index / 27 % used, index % 27);
             let guessed = |x: usize| (x + 1).checked_sub(tap % 3).filter(|&guessed| guessed < width && x < width);
-            *row = lanes!(
-                |x| guessed(x).map_or(0.0, |guessed| weights.references[reference][class + across[guessed]][tap])
-            );
+            *row = lanes!(|x| guessed(x)
+                .map_or(0.0, |guessed| weights.references[reference][first_class + class + across[guessed]][tap]));
         }
-        let plan = Self { size, period, rows, distances: [0; OWN_TAPS], steps, groups, references };
+        let plan = Self { size, style, period, rows, distances: [0; OWN_TAPS], steps, groups, references };
         Self { distances: OWN.map(|offset| plan.distance(offset)), ..plan }
     }
 
@@ -215,14 +227,16 @@ fn nearness(offset: Offset) -> f32 {
 
 #[inline(always)]
 pub fn code(job: &mut Job, weights: &Weights, plans: &[Plan]) {
-    let Some(plan) = plans.iter().find(|plan| plan.size == job.tile.extents()) else { return };
+    let Some(plan) = plans.iter().find(|plan| (plan.size, plan.style) == (job.tile.extents(), job.tile.coding.style))
+    else {
+        return;
+    };
     let ([depth, height, _], zero) = (plan.size, [0.0; LANES]);
     let (encoding, mixed, fitted) = (job.coder.encoding, job.tile.coding.mixed != 0, weights.fitted);
     let references = &job.references[..weights.references.len()];
     let kept = if depth > 1 { 2 * plan.period + 4 } else { 0 }.max(LANES + 1);
     let [mut values, mut sizes, mut advantages] = [kept; 3].map(Tape::new);
     let [mut sources, mut guesses] = [LANES + 1; 2].map(Tape::new);
-    let (k0, k1, k2, k6, k7) = (knob(0, 1.0), knob(1, 2.0), knob(2, 0.3), knob(6, 0.25), knob(7, 0.1));
     let (mut source, mut guess) = (zero, zero);
 
     // Each row enters a step early, so that its stores have landed when the step needs them.
@@ -262,10 +276,10 @@ pub fn code(job: &mut Job, weights: &Weights, plans: &[Plan]) {
         let smooth: Row = if fitted { lanes!(|x| clamp(smooth[x], -PLANE_LIMIT, PLANE_LIMIT)) } else { plain };
         // Each cell leans on whichever of the two predictors has missed less around it.
         let prediction: Row = lanes!(|x| {
-            let trust = clamp((advantage[x] / (size_sum[x] + k2)).mul_add(k1, k0), 0.0, 1.0);
+            let trust = clamp((advantage[x] / (size_sum[x] + CALM)).mul_add(TRUST, 1.0), 0.0, 1.0);
             clamp(trust.mul_add(smooth[x] - plain[x], plain[x]), -PLANE_LIMIT, PLANE_LIMIT)
         });
-        let scale: Row = lanes!(|x| k7.mul_add((smooth[x] - plain[x]).abs(), size_sum[x] * norm[x]));
+        let scale: Row = lanes!(|x| DISAGREEMENT.mul_add((smooth[x] - plain[x]).abs(), size_sum[x] * norm[x]));
 
         let nearest: Row = lanes!(|x| prediction[x].round_ties_even());
         let sign: Row = lanes!(|x| 1f32.copysign(prediction[x] - nearest[x]));
@@ -294,7 +308,7 @@ pub fn code(job: &mut Job, weights: &Weights, plans: &[Plan]) {
             // The advantage remembers some of its own past, which widens its neighbourhood at no cost.
             let gain: Row = lanes!(|x| (value[x] - plain[x]).abs() - (value[x] - smooth[x]).abs());
             advantages.push(&lanes!(|x| if contexts[x] != IDLE {
-                upper_half(k6.mul_add(advantage[x], (1.0 - 3.0 * k6) * gain[x]))
+                upper_half(MEMORY.mul_add(advantage[x], (1.0 - 3.0 * MEMORY) * gain[x]))
             } else {
                 0.0
             }));

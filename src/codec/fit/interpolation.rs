@@ -38,7 +38,7 @@ pub fn code(
     model.interpolation[component].0.resize(Filters::STAGES, Default::default());
     let tiles = probes::tiles_in(batch.tiles(component), mode::INTERPOLATION, |_| true);
     let (cells, dimensions) =
-        (study.cells(batch, component, mode::INTERPOLATION), if batch.subject.grid.flat() { 2 } else { 3 });
+        (study.cells(batch.tiles(component), mode::INTERPOLATION), if batch.subject.grid.flat() { 2 } else { 3 });
     for (level, index) in batch.lattices.order(0) {
         let cells = cells / f64::from(1 << (dimensions * (level + 1)));
         if let Some(slot) = batch.lattices.slot(level, index).filter(|_| level < FITTED_LEVELS && cells > 200.0) {

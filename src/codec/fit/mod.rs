@@ -1,4 +1,4 @@
-//! Fits a model to a sample of a field, and chooses each chunk's codec. It gives the same result on every device.
+//! Fits a model to a sample of a field, and chooses each tile's codec. It gives the same result on every device.
 
 mod choice;
 mod interpolation;
@@ -11,11 +11,11 @@ mod transform;
 mod trial;
 
 use self::sample::Sample;
-use super::backend::mode;
-use super::batch::{Batch, Prepared};
+use super::backend::{Tile, mode};
+use super::batch::Prepared;
 use super::grid::Grid;
 use super::model::tables::Tables;
-use super::plan::Plan;
+use super::plan::{Modes, Plan};
 use super::session::Session;
 use super::{Codec, Effort, Options};
 use crate::Result;
@@ -23,19 +23,19 @@ use crate::Result;
 /// What a fit may spend, and how far the sample falls short of the field.
 struct Study {
     effort: Effort,
-    /// The field's tiles with anything to code, over the sample's.
+    /// The field's mass over the sample's.
     scale: f64,
 }
 
 impl Study {
     /// About how many of the field's cells the sample's tiles of one mode stand for.
-    fn cells(&self, batch: &Batch, component: usize, mode: u32) -> f64 {
-        let tiles = batch.tiles(component).iter().filter(|tile| tile.coding.mode == mode);
+    fn cells(&self, tiles: &[Tile], mode: u32) -> f64 {
+        let tiles = tiles.iter().filter(|tile| tile.coding.mode == mode);
         self.scale * tiles.map(|tile| f64::from(tile.cells)).sum::<f64>()
     }
 
     fn samples(&self, wanted: f64, most: usize) -> usize {
-        let factor = if self.effort == Effort::Best { 4 } else { 1 } * super::knob(40, 1.0) as usize;
+        let factor = if self.effort == Effort::Best { 4 } else { 1 };
         factor * (wanted as usize).clamp(most / 8, most)
     }
 }
@@ -43,8 +43,7 @@ impl Study {
 pub struct Fit {
     pub prepared: Prepared,
     pub tables: Tables,
-    /// Each chunk's mode.
-    pub modes: Vec<u32>,
+    pub modes: Modes,
     pub masks_zeros: bool,
     /// The size of the first stream that was written with this fit.
     pub first_bytes: Option<f64>,
@@ -83,10 +82,7 @@ impl Fit {
             Codec::Transform => mode::TRANSFORM,
         });
         let (mut prepared, mut masks_zeros) = (Prepared::default(), false);
-        let mut modes = vec![
-            forced.filter(|&mode| mode != mode::TRANSFORM).unwrap_or(mode::PREDICTOR);
-            plan.field.grid.chunk_count()
-        ];
+        let mut modes = Modes::all(forced.filter(|&mode| mode != mode::TRANSFORM).unwrap_or(mode::PREDICTOR));
         let sample = (options.effort != Effort::Fastest).then(|| Sample::new(plan, options.effort)).flatten();
         if let Some(sample) = sample {
             let masking = match plan.masking_zeros() {

@@ -5,28 +5,34 @@ use nalgebra::DMatrix;
 use super::solve::{self, Regression, Stakes};
 use super::{Study, probes};
 use crate::Result;
-use crate::codec::backend::{Gram, Sampler, mode};
+use crate::codec::backend::{Coding, Gram, Sampler, Tile, mode};
 use crate::codec::batch::Batch;
 use crate::codec::grid::volume;
 use crate::codec::knob;
 use crate::codec::model::predictor::{Class, Filters, TAPS};
 
-/// The component must have been loaded.
-pub fn filters(batch: &mut Batch, component: usize, study: &Study) -> Result<Filters> {
+/// The filters for one of `styles` styles. The component must have been loaded.
+pub fn filters(batch: &mut Batch, component: usize, [style, styles]: [u32; 2], study: &Study) -> Result<Filters> {
     let (tile, planes) = (batch.subject.grid.tile, batch.pass(component).values);
     let classes = Class::list(tile, component.min(2));
     let Some(fullest) = classes.last().filter(|class| !class.differences().is_empty()) else {
         return Ok(Filters::default());
     };
-    let cells = study.cells(batch, component, mode::PREDICTOR);
+    // Tiles of other styles are left out, as if they were constant.
+    let own = |tile: &Tile| Tile {
+        coding: if tile.coding.style == style { tile.coding } else { Coding::default() },
+        ..*tile
+    };
+    let tiles: Vec<_> = batch.tiles(component).iter().map(own).collect();
+    let cells = study.cells(&tiles, mode::PREDICTOR);
     let taps: Vec<_> = (0..TAPS.len()).filter(|tap| fullest.present >> tap & 1 == 1).collect();
     let offsets: Vec<_> = taps.iter().map(|&tap| TAPS[tap].offset).collect();
     let probes = probes::surrounded(
-        batch.tiles(component),
+        &tiles,
         mode::PREDICTOR,
         tile[1],
         &offsets,
-        study.samples(cells / 32.0, 16384),
+        study.samples(cells / 32.0, if styles > 1 { knob(57, 8192.0) as usize } else { 16384 }),
     );
     if probes.is_empty() {
         return Ok(Filters::default());

@@ -1,8 +1,10 @@
-//! Picks the parts of a field on which codecs are fitted and compared.
+//! Picks the parts of a field on which codecs are fitted and compared. Most of a field's bits may lie in a small
+//! part of it, so blocks are drawn in proportion to their mass.
 
 use crate::Effort;
 use crate::codec::grid::{Block, volume};
 use crate::codec::plan::Plan;
+use crate::codec::texture::{GROUPS, STYLES};
 
 /// Interpolation needs room to show what it can do, so a block of the sample has several tiles.
 const BLOCK_CELLS: usize = 1 << 17;
@@ -11,42 +13,61 @@ const FEWEST_BLOCKS: usize = 4;
 
 pub struct Sample {
     pub blocks: Vec<Block>,
-    /// The field's busy tiles over the sample's.
+    /// The field's mass over the sample's.
     pub scale: f64,
-}
-
-/// A chunk's blocks that have anything to code, each with its number of busy tiles.
-pub fn candidates(plan: &Plan, chunk: Block, effort: Effort) -> Vec<(Block, usize)> {
-    let extents = plan.field.grid.box_of(if effort == Effort::Best {
-        2 * BLOCK_CELLS
-    } else {
-        BLOCK_CELLS * crate::codec::knob(50, 1.0) as usize
-    });
-    chunk.split(extents).map(|block| (block, plan.busy_tiles(block))).filter(|&(_, busy)| busy > 0).collect()
-}
-
-/// `count` of some items, one from each equal stretch, at places that do not line up with a grid.
-pub fn spread<T: Copy>(items: &[T], count: usize, seed: usize) -> impl Iterator<Item = T> {
-    let count = count.min(items.len());
-    super::probes::numbers(seed).zip(0..count).map(move |(number, nth)| {
-        let (start, end) = (nth * items.len() / count, (nth + 1) * items.len() / count);
-        items[start + number as usize % (end - start)]
-    })
+    /// The field's and the sample's mass in each group.
+    pub masses: [[f64; GROUPS]; 2],
+    /// Whether the field has enough tiles of several styles to give each its own filters.
+    pub styled: bool,
 }
 
 impl Sample {
     /// None if there is nothing to code. The sample is never larger than a chunk, and so needs no more memory.
     pub fn new(plan: &Plan, effort: Effort) -> Option<Self> {
         let grid = &plan.field.grid;
-        let all: Vec<_> = grid.chunks().flat_map(|chunk| candidates(plan, chunk, effort)).collect();
-        let room = volume(grid.chunk) / all.iter().map(|(block, _)| volume(block.tiles)).max()?;
-        if grid.chunk_count() == 1 && (all.len() <= FEWEST_BLOCKS || effort == Effort::Best) {
-            return Some(Self { blocks: grid.chunks().collect(), scale: 1.0 });
-        }
-        let wanted = if effort == Effort::Best { room } else { (all.len() / 16).clamp(FEWEST_BLOCKS, 8).min(room) };
-        let picked: Vec<_> = spread(&all, wanted, crate::codec::knob(51, 0.0) as usize).collect();
-        let busy = |blocks: &[(Block, usize)]| blocks.iter().map(|&(_, busy)| busy).sum::<usize>() as f64;
-        let blocks = picked.iter().map(|&(block, _)| block).collect();
-        Some(Self { blocks, scale: busy(&all) / busy(&picked) })
+        let all: Vec<_> = grid.chunks().flat_map(|chunk| chunk.split(grid.box_of(BLOCK_CELLS))).collect();
+        let mass_of = |block: Block| plan.textures_in(block).map(|texture| texture.mass).sum::<f64>();
+        let masses: Vec<_> = all.iter().map(|&block| mass_of(block)).collect();
+        let total = Some(masses.iter().sum::<f64>()).filter(|&total| total > 0.0)?;
+        let mut styles = [0.0; STYLES];
+        all.iter()
+            .flat_map(|&block| plan.textures_in(block))
+            .for_each(|texture| styles[texture.style as usize] += texture.mass);
+        let styled = styles.iter().all(|&mass| mass < 0.9 * total) && all.len() > FEWEST_BLOCKS;
+
+        let room = volume(grid.chunk) / volume(all[0].tiles);
+        let blocks: Vec<_> = if grid.chunk_count() == 1 && (all.len() <= FEWEST_BLOCKS || effort == Effort::Best) {
+            grid.chunks().collect()
+        } else {
+            let most = if styled { super::super::knob(50, 12.0) as usize } else { 6 };
+            let wanted = if effort == Effort::Best {
+                room
+            } else {
+                (all.len() * most / 128).clamp(FEWEST_BLOCKS, most).min(room)
+            };
+            draw(&masses, total, wanted).into_iter().map(|index| all[index]).collect()
+        };
+        let by_group = |blocks: &[Block]| {
+            let mut masses = [0.0; GROUPS];
+            blocks
+                .iter()
+                .flat_map(|&block| plan.textures_in(block))
+                .for_each(|texture| masses[texture.group as usize] += texture.mass);
+            masses
+        };
+        let masses = [by_group(&all), by_group(&blocks)];
+        Some(Self { blocks, scale: total / masses[1].iter().sum::<f64>(), masses, styled })
     }
+}
+
+/// Up to `count` indices, one from each equal stretch of the mass, at places that do not line up with a grid.
+fn draw(masses: &[f64], total: f64, count: usize) -> Vec<usize> {
+    let ends: Vec<_> = masses.iter().scan(0.0, |sum, mass| Some(*sum + mass).inspect(|&end| *sum = end)).collect();
+    let places = super::probes::numbers(super::super::knob(51, 0.0) as usize)
+        .zip(0..count)
+        .map(|(number, nth)| (nth as f64 + f64::from(number as u16) / 65536.0) / count as f64);
+    let mut indices: Vec<_> =
+        places.map(|place| ends.partition_point(|&end| end <= place * total).min(masses.len() - 1)).collect();
+    indices.dedup();
+    indices
 }

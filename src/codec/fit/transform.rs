@@ -26,7 +26,7 @@ impl Lines {
     /// Adds a component that has been loaded.
     pub fn add(&mut self, batch: &mut Batch, component: usize, study: &Study) -> Result<()> {
         let (grid, plane) = (batch.subject.grid, batch.pass(component).values[0]);
-        let cells = study.cells(batch, component, mode::TRANSFORM);
+        let cells = study.cells(batch.tiles(component), mode::TRANSFORM);
         self.cells += cells;
         for axis in (0..3).skip(grid.flat().into()) {
             let offsets: Vec<_> =

@@ -6,12 +6,15 @@ use crate::codec::backend::{Backend, Counts, mode};
 use crate::codec::batch::{Batch, Prepared, until_it_fits};
 use crate::codec::grid::Block;
 use crate::codec::model::transform::{STEP_UNITS, Transform};
-use crate::codec::plan::Plan;
+use crate::codec::plan::{Modes, Plan};
+use crate::codec::texture::GROUPS;
 
 pub struct Trial<'a> {
     pub plan: &'a Plan<'a>,
     pub blocks: &'a [Block],
+    /// The codec on trial, and the groups that it is tried on.
     pub mode: u32,
+    pub modes: Modes,
 }
 
 impl Trial<'_> {
@@ -21,10 +24,10 @@ impl Trial<'_> {
 
     fn open(&self, batch: &mut Batch, band: std::ops::Range<usize>) -> Result<()> {
         let indices = batch.indices.clone();
-        batch.open(band, |component, index, tile| tile.coding = self.plan.coding(component, indices[index], self.mode))
+        batch.open(band, |component, index, tile| self.plan.describe(component, indices[index], &self.modes, tile))
     }
 
-    /// Each block's counts. With a study, the codec's part of the model is fitted on the way.
+    /// Each group's counts. With a study, the codec's part of the model is fitted on the way.
     pub fn run(
         &self,
         backend: &mut dyn Backend,
@@ -35,7 +38,7 @@ impl Trial<'_> {
             prepared.edit().transform = Some(self.bases(backend, study)?);
         }
         until_it_fits(|| {
-            let mut counts: Vec<Counts> = bytemuck::zeroed_vec(self.blocks.len());
+            let mut counts: Vec<Counts> = bytemuck::zeroed_vec(GROUPS);
             let mut experience = interpolation::Experience::default();
             let mut batch = self.start(backend, prepared.solenoidal().is_some())?;
             for band in batch.subject.bands() {
@@ -82,9 +85,15 @@ fn fit(
 ) -> Result<()> {
     batch.load(component)?;
     if batch.uses(component, mode::PREDICTOR) {
-        let (filters, model) = (predictor::filters(batch, component, study)?, prepared.edit());
-        model.predictor.resize(model.predictor.len().max(component + 1), Default::default());
-        model.predictor[component] = filters;
+        if prepared.model.predictor.get(component).is_none_or(Vec::is_empty) {
+            let styles = 1 + batch.tiles(component).iter().map(|tile| tile.coding.style).max().unwrap_or(0);
+            let filters = (0..styles)
+                .map(|style| predictor::filters(batch, component, [style, styles], study))
+                .collect::<Result<_>>()?;
+            let model = prepared.edit();
+            model.predictor.resize(model.predictor.len().max(component + 1), Vec::new());
+            model.predictor[component] = filters;
+        }
         batch.predict(component, prepared)?;
     }
     if batch.uses(component, mode::INTERPOLATION) {

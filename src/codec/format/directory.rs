@@ -196,11 +196,12 @@ struct Earlier {
 
 impl Earlier {
     fn transfer(&mut self, bits: &mut Bits, tile: &mut Coding) -> Result<()> {
-        let kind = u64::from(tile.class << 3 | tile.mixed << 2 | tile.mode);
+        let kind = u64::from(tile.style << 6 | tile.class << 3 | tile.mixed << 2 | tile.mode);
         if !bits.flag(kind == self.kind)? {
-            self.kind = bits.fixed(kind, 6)?;
+            self.kind = bits.fixed(kind, 8)?;
         }
-        (tile.class, tile.mixed, tile.mode) = (self.kind as u32 >> 3, self.kind as u32 >> 2 & 1, self.kind as u32 & 3);
+        let kind = self.kind as u32;
+        (tile.style, tile.class, tile.mixed, tile.mode) = (kind >> 6, kind >> 3 & 7, kind >> 2 & 1, kind & 3);
         expect(tile.class <= class::OTHER_SPECIAL.into(), "a tile's class is unknown")?;
         let constant = tile.mode == mode::CONSTANT;
         if constant {

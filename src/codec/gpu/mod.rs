@@ -10,10 +10,11 @@ use self::scratch::Scratch;
 use super::backend::*;
 use super::contexts::{CONTEXTS, TOKENS};
 use super::grid::{LANES, MAX_ROWS};
-use super::mapping::Survey;
+use super::mapping::{Mapping, Survey};
 use super::model::interpolation::{SAMPLE_COLUMNS, SAMPLES_PER_PROBE};
 use super::model::predictor::Weights;
 use super::model::tables::Tables;
+use super::texture::Roughness;
 use crate::Result;
 use crate::device::cuda::{Launch, Module, arguments, module};
 use crate::device::{Gpu, Stream};
@@ -144,6 +145,30 @@ impl GpuBackend {
         unsafe { self.gpu.launch(module, kernel, launch, arguments![self.work(), *pass, first, second]) }
     }
 
+    /// Runs a kernel that finds one value in each tile of a field, outside any batch.
+    fn look<T: bytemuck::Pod, A, B>(
+        &mut self,
+        kernel: &CStr,
+        threads: usize,
+        tiles: &[Tile],
+        cells: &Cells,
+        first: A,
+        second: B,
+    ) -> Result<Vec<T>> {
+        let (list, found) =
+            (self.input(0, tiles)?, self.memory.output.reserve(&self.gpu, tiles.len() * size_of::<T>())?);
+        // SAFETY: the kernel takes these, and the cells are a field's.
+        unsafe {
+            self.gpu.launch(
+                &CELLS,
+                kernel,
+                Launch::linear(tiles.len(), threads),
+                arguments![list, *cells, first, second, found],
+            )?
+        };
+        self.memory.output.download(&self.gpu, tiles.len())
+    }
+
     fn input<T: bytemuck::Pod>(&mut self, which: usize, values: &[T]) -> Result<usize> {
         self.memory.inputs[which].upload(&self.gpu, values)
     }
@@ -187,12 +212,11 @@ impl Backend for GpuBackend {
     }
 
     fn survey(&mut self, tiles: &[Tile], cells: &Cells, fill: f64, thorough: bool) -> Result<Vec<Survey>> {
-        let (list, surveys) =
-            (self.input(0, tiles)?, self.memory.output.reserve(&self.gpu, tiles.len() * size_of::<Survey>())?);
-        let arguments = arguments![list, *cells, fill, u32::from(thorough), surveys];
-        // SAFETY: the kernel takes these, and the cells are a field's.
-        unsafe { self.gpu.launch(&CELLS, c"survey", Launch::linear(tiles.len(), THREADS), arguments)? };
-        self.memory.output.download(&self.gpu, tiles.len())
+        self.look(c"survey", THREADS, tiles, cells, fill, u32::from(thorough))
+    }
+
+    fn roughness(&mut self, tiles: &[Tile], cells: &Cells, mapping: &Mapping) -> Result<Vec<Roughness>> {
+        self.look(c"roughness", LANES, tiles, cells, *mapping, 0u32)
     }
 
     fn set_tables(&mut self, tables: &Tables) -> Result<()> {
@@ -324,7 +348,7 @@ impl Backend for GpuBackend {
     fn count(&mut self, counts: &mut [Counts]) -> Result<bool> {
         let entries = counts.len() * CONTEXTS * TOKENS;
         let address = self.memory.output.zeroed(&self.gpu, 4 * (entries + 1))?;
-        // SAFETY: the kernel takes these, and there are counts for each of the batch's blocks.
+        // SAFETY: the kernel takes these, and there are counts for each group.
         unsafe {
             self.gpu.launch(&FIT, c"count", Launch::linear(self.open_tiles, 1024), arguments![self.work(), address])?
         };

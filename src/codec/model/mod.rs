@@ -8,6 +8,7 @@ pub mod transform;
 
 use super::format::bits::Bits;
 use super::grid::Grid;
+use super::texture::STYLES;
 use crate::Result;
 
 /// A neighbour's position, as (z, y, x).
@@ -29,8 +30,9 @@ pub fn ball(reach: i32) -> Vec<Offset> {
 #[derive(Clone, Debug, Default)]
 pub struct Model {
     pub tables: tables::TableCodes,
-    /// For each component, or none.
-    pub predictor: Vec<predictor::Filters>,
+    /// By component, then style. A style past the last has the filters of the first.
+    pub predictor: Vec<Vec<predictor::Filters>>,
+    /// By component.
     pub interpolation: Vec<interpolation::Filters>,
     pub transform: Option<transform::Transform>,
 }
@@ -38,23 +40,14 @@ pub struct Model {
 impl Model {
     pub fn transfer(&mut self, bits: &mut Bits, grid: &Grid, components: usize) -> Result<()> {
         self.tables.transfer(bits)?;
-        bits.list(&mut self.predictor, components, |bits, filters| filters.transfer(bits))?;
+        bits.list(&mut self.predictor, components, |bits, styles| {
+            bits.list(styles, STYLES, |bits, filters| filters.transfer(bits))
+        })?;
         bits.list(&mut self.interpolation, components, |bits, filters| filters.transfer(bits))?;
         if bits.flag(self.transform.is_some())? {
             self.transform.get_or_insert_default().transfer(bits, grid, components)?;
         }
         Ok(())
-    }
-
-    /// Takes in the parts of another model that this one lacks, but not its tables.
-    pub fn absorb(&mut self, other: Self) {
-        if self.predictor.len() < other.predictor.len() {
-            self.predictor = other.predictor;
-        }
-        if self.interpolation.is_empty() {
-            self.interpolation = other.interpolation;
-        }
-        self.transform = self.transform.take().or(other.transform);
     }
 
     /// The bits that it takes in a stream.

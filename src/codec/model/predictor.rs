@@ -10,6 +10,7 @@ use super::{Offset, ball, radius2};
 use crate::Result;
 use crate::codec::format::bits::Bits;
 use crate::codec::grid::{Triple, per_axis, positions};
+use crate::codec::texture::STYLES;
 
 pub const OWN_TAPS: usize = 39;
 /// Those of them that lie in earlier planes.
@@ -145,17 +146,18 @@ fn inside(cell: Triple, offset: Offset, tile: Triple) -> bool {
     (0..3).all(|a| cell[a].checked_add_signed(offset[a] as isize).is_some_and(|i| i < tile[a]))
 }
 
-/// One component's filters, in the order of [`Class::list`]. With none at all, only Lorenzo's predictor runs.
+/// The filters of one component and style, in the order of [`Class::list`].
 #[derive(Clone, Debug, Default)]
 pub struct Filters(pub Vec<Option<Filter>>);
 
 /// Filters as kernels take them.
 #[derive(Clone, Debug)]
 pub struct Weights {
+    /// Without any filter, only Lorenzo's predictor runs.
     pub fitted: bool,
-    /// For each class, the weights on [`OWN`], then one over the weight of the present part of [`NEAR`].
+    /// For each style and class, the weights on [`OWN`], then one over the weight of the present part of [`NEAR`].
     pub own: Vec<[f32; OWN_TAPS + 1]>,
-    /// For each reference that is used, and each class, the weights by (dz, dy, dx).
+    /// For each reference that is used, and each style and class, the weights by (dz, dy, dx).
     pub references: Vec<Vec<[f32; REFERENCE_TAPS]>>,
 }
 
@@ -166,14 +168,34 @@ impl Filters {
             false => Ok(()),
         })
     }
+}
 
-    pub fn weights(&self, tile: Triple, references: usize) -> Weights {
+impl Weights {
+    pub fn new(styles: &[Filters], tile: Triple, references: usize) -> Self {
+        let fitted = styles.iter().any(|filters| !filters.0.is_empty());
+        let mut weights = Self { fitted, own: Vec::new(), references: vec![Vec::new(); 2] };
+        let classes = Class::list(tile, references);
+        for style in 0..STYLES {
+            if style < styles.len().max(1) {
+                weights.add(styles.get(style).unwrap_or(&Filters::default()), &classes, tile);
+            } else {
+                weights.own.extend_from_within(..CLASSES);
+                weights.references.iter_mut().for_each(|reference| reference.extend_from_within(..CLASSES));
+            }
+        }
+        while weights.references.last().is_some_and(|weights| weights.as_flattened().iter().all(|&w| w == 0.0)) {
+            weights.references.pop();
+        }
+        weights
+    }
+
+    fn add(&mut self, filters: &Filters, classes: &[Class], tile: Triple) {
         let mut own = vec![[0.0; OWN_TAPS + 1]; CLASSES];
         let mut others = vec![vec![[0.0; REFERENCE_TAPS]; CLASSES]; 2];
         let slots: Vec<_> = TAPS.iter().map(|tap| OWN.iter().position(|&o| o == tap.offset).unwrap_or(0)).collect();
         let mut earlier = Vec::new();
-        for (order, class) in Class::list(tile, references).iter().enumerate() {
-            let filter = self.0.get(order).and_then(Option::as_ref);
+        for (order, class) in classes.iter().enumerate() {
+            let filter = filters.0.get(order).and_then(Option::as_ref);
             let weights = filter.map_or_else(|| class.inherited(&earlier), |filter| class.expand(filter.weights()));
             for ((tap, &slot), &weight) in TAPS.iter().zip(&slots).zip(&weights) {
                 match (tap.source, tap.offset) {
@@ -187,9 +209,7 @@ impl Filters {
             own[class.index][OWN_TAPS] = 1.0 / near.map(|&offset| 1.0 / radius2(offset) as f32).sum::<f32>().max(1.0);
             earlier.extend(filter.map(|_| (class.present, weights)));
         }
-        while others.last().is_some_and(|weights| weights.as_flattened().iter().all(|&w| w == 0.0)) {
-            others.pop();
-        }
-        Weights { fitted: !self.0.is_empty(), own, references: others }
+        self.own.extend(own);
+        self.references.iter_mut().zip(others).for_each(|(reference, weights)| reference.extend(weights));
     }
 }
