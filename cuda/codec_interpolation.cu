@@ -6,11 +6,15 @@ constexpr int MAX_TAPS = 56, INPUTS = 2 + MAX_TAPS, CLUES = 7, SAMPLE_COLUMNS = 
 constexpr int INNER_RING = 2, MIDDLE_RING = 10, OUTER_RING = 26;
 
 struct Stage {
-    int level, parity[3], first, pitch[2], sizes, halo[3], known, taps;
+    int level, parity[3], first, pitch[2], sizes, halo[3], known, taps, cubic;
     float step;
     int offsets[MAX_TAPS];
     float weights[INPUTS], clues[CLUES];
 };
+
+__device__ const float POLYNOMIALS[2][3][4] = {
+    {{0, 1}, {}, {0, 0.375f, 0.75f, -0.125f}},
+    {{-0.5f, 1.5f}, {-0.125f, 0.75f, 0.375f}, {-0.0625f, 0.5625f, 0.5625f, -0.0625f}}};
 
 // One lane's cell of a lattice.
 struct Cell {
@@ -87,6 +91,19 @@ struct Part {
     __device__ float tap(const Cell &cell, int tap) const { return __ldg(cell.value + stage.offsets[tap]); }
     __device__ float base(const Cell &cell) const { return 0.5f * (tap(cell, 0) + tap(cell, 1)); }
 
+    // What a polynomial along the axis of the base's pair adds to the base.
+    __device__ float polynomial(const Cell &cell, float middle) const {
+        const int i = stage.parity[2] ? cell.x : stage.parity[1] ? cell.y : cell.z;
+        const int extent = stage.parity[2] ? extents[2] : stage.parity[1] ? extents[1] : extents[0];
+        const int pitch = stage.parity[2] ? 1 : stage.pitch[stage.parity[1]];
+        const float *before = cell.value + min(stage.offsets[0], stage.offsets[1]),
+                    *weights = POLYNOMIALS[min(i, 1)][min(extent - 1 - i, 2)];
+        float lift = 0;
+#pragma unroll
+        for (int tap = 0; tap < 4; tap++) lift = fmaf(weights[tap], __ldg(before + (tap - 1) * pitch) - middle, lift);
+        return lift;
+    }
+
     // Predicts a cell, and hands over each clue but the last, in order.
     template <class Clue>
     __device__ float forecast(const Cell &cell, Clue clue) const {
@@ -108,6 +125,7 @@ struct Part {
             if (i < MIDDLE_RING) spread += fabsf(difference);
         }
         clue(3, spread);
+        if (stage.cubic) lift = polynomial(cell, middle);
 #pragma unroll
         for (int back = 0; back < 2; back++) {
             if (back >= job.tile.follows) break;

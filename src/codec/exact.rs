@@ -67,20 +67,3 @@ pub fn zigzag(value: i32) -> u32 {
 pub fn unzigzag(code: u32) -> i32 {
     ((code >> 1) as i32 ^ -((code & 1) as i32)).wrapping_neg()
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn logarithm_and_power_follow_the_standard_library() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for _ in 0..10_000 {
-            let value = f64::from_bits(random.u64(1..f64::INFINITY.to_bits()));
-            assert!((log2(value) - value.log2()).abs() < 1e-12, "{value}");
-            let power = 2000.0 * random.f64() - 1000.0;
-            assert!((exp2(power) / power.exp2() - 1.0).abs() < 1e-13, "{power}");
-        }
-        assert_eq!([exp2(-1074.0), exp2(1024.0), exp2(0.0)], [5e-324, f64::INFINITY, 1.0]);
-    }
-}

@@ -5,6 +5,7 @@ use super::format::{self, Directory};
 use super::grid::volume;
 use super::mapping::{Mapping, test};
 use super::{Bound, Range, Source};
+use crate::device::FloatMode;
 use crate::{Dtype, Result};
 
 /// A stream's description, read without decoding it.
@@ -64,6 +65,7 @@ impl StreamInfo {
     }
 
     pub(super) fn of(directory: &Directory, stream_bytes: u64) -> Self {
+        let _mode = FloatMode::enter();
         let (header, grid) = (&directory.header, &directory.header.grid);
         let component = |c: usize| {
             let Mapping { min, max, bound, test, .. } = directory.mappings.get(c).copied().unwrap_or_default();

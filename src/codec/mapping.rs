@@ -11,7 +11,7 @@ use crate::{Dtype, Element};
 pub const PLANE_LIMIT: f32 = 4194304.0;
 /// No usual fill value is smaller than this.
 pub const SMALLEST_FILL: f64 = 9e19;
-/// The sizes of the fill values of netCDF, CMIP, GRIB, GrADS, Ferret, Xarray and common models.
+/// The sizes of the fill values of netCDF, CMIP, GRIB, GrADS, Ferret and common models.
 const USUAL_FILLS: [f32; 14] =
     [1e20, 9.999e20, 1e30, 1.2676506e30, 1e32, 9.99e33, 1e34, 1e35, 1e36, 9.96921e36, 9.97e36, 1e37, 1e38, f32::MAX];
 

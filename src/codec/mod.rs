@@ -35,14 +35,3 @@ pub use compressor::{Compressor, Progress, Summary, max_stream_bytes};
 pub use info::{ComponentInfo, StreamInfo, TileCounts};
 pub use mapping::is_special;
 pub use options::{Bound, Codec, Effort, Options, Range};
-
-pub(crate) fn knob(index: usize, default: f32) -> f32 {
-    static KNOBS: std::sync::LazyLock<[f32; 64]> = std::sync::LazyLock::new(|| {
-        let mut knobs = [f32::NAN; 64];
-        for pair in std::env::var("K").unwrap_or_default().split(',').filter_map(|p| p.split_once('=')) {
-            knobs[pair.0.parse::<usize>().unwrap()] = pair.1.parse().unwrap();
-        }
-        knobs
-    });
-    if KNOBS[index].is_nan() { default } else { KNOBS[index] }
-}

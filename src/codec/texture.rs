@@ -7,6 +7,8 @@ use bytemuck::{Pod, Zeroable};
 pub const STYLES: usize = 4;
 /// Tiles without and with a direction, each in four degrees of noise.
 pub const GROUPS: usize = 8;
+/// A tile has a direction if its slopes along one axis are at most this share of those along the next.
+const DIRECTED: f64 = 0.6;
 /// The rows of a tile that are looked at.
 pub const GLANCES: usize = 16;
 
@@ -46,7 +48,7 @@ impl Texture {
         }
         let mut axes: Vec<_> = (usize::from(flat)..3).collect();
         axes.sort_by(|&a, &b| slopes[a].total_cmp(&slopes[b]));
-        let directed = slopes[axes[0]] <= f64::from(super::knob(55, 0.6)) * slopes[axes[1]];
+        let directed = slopes[axes[0]] <= DIRECTED * slopes[axes[1]];
         // Where rounding makes most of the misses, they are nearly as large as the slopes.
         let noise = [0.1, 0.2, 0.3].iter().filter(|&&share| misses > share * all_slopes).count() as u32;
         Self {

@@ -7,9 +7,17 @@ use crate::Element;
 use crate::codec::contexts::{COEFFICIENT, EXTENT, FIX_COUNT, FIX_GAP, FIX_MOVE, IDLE, LEVELS, level};
 use crate::codec::exact::{clamp, unzigzag, zigzag};
 use crate::codec::grid::LANES;
-use crate::codec::knob;
 use crate::codec::mapping::class;
 use crate::codec::model::transform::{BANDS, Gains};
+
+/// Coefficients round up from one less this, which puts the middle of a bin just above its whole number.
+const ROUNDING: f32 = 0.42;
+const BIN_MIDDLE: f32 = 0.08;
+/// Around this scale and below, a coefficient decodes to as much as `SHRINKING` less than that middle.
+const CROWDED: f32 = 0.25;
+const SHRINKING: f32 = 0.24;
+/// The last rows of a plane are dropped unless one of their coefficients is this large.
+const WORTH_A_ROW: f32 = 0.7;
 
 /// The sum of each lane's two neighbours. The lanes at the ends stand in for those that they lack.
 #[inline(always)]
@@ -23,8 +31,6 @@ fn sides(row: &Row, width: usize) -> Row {
 #[inline(always)]
 pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
     let ([nz, ny, nx], encoding, inverse) = (job.room.cube.map(|n| n as usize), job.coder.encoding, 1.0 / step);
-    let (k20, k24, k25, k26) = (knob(20, 0.42), knob(24, 0.08), knob(25, 0.24), knob(26, 0.25));
-    let k28 = knob(28, 0.7);
 
     // From here the second extra plane holds the guess as it is believed, and the values what it leaves, in steps.
     let (mut extents, mut believed) = ([0; LANES], (std::ptr::null(), [0.0; LANES]));
@@ -41,7 +47,7 @@ pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
         }
         if encoding {
             job.values[row] = lanes!(|x| (job.values[row][x] - guess[x]) * inverse);
-            if job.values[row].iter().fold(false, |any, c| any | (c.abs() >= k28)) {
+            if job.values[row].iter().fold(false, |any, c| any | (c.abs() >= WORTH_A_ROW)) {
                 extents[row / ny] = (row % ny + 1) as i32;
             }
         }
@@ -97,16 +103,17 @@ pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
                     )) as u32);
                 }
                 // Small coefficients crowd toward zero, so they decode to less than the middle of their bin.
-                let crowding: Row = lanes!(|x| if row == 0 { 0.0 } else { k26 / (k26 + clamp(scale[x], 0.0, 1e6)) });
+                let crowding: Row =
+                    lanes!(|x| if row == 0 { 0.0 } else { CROWDED / (CROWDED + clamp(scale[x], 0.0, 1e6)) });
                 let exact = &job.values[row];
-                let codes = lanes!(|x| zigzag(truncate(exact[x] + k20.copysign(exact[x]))));
+                let codes = lanes!(|x| zigzag(truncate(exact[x] + ROUNDING.copysign(exact[x]))));
                 let codes =
                     job.coder.numbers(&lanes!(|x| if x < nx { COEFFICIENT.at_level(levels[x]) } else { IDLE }), &codes);
                 let steps: Row = lanes!(|x| unzigzag(codes[x]) as f32);
                 decoded = lanes!(|x| if codes[x] == 0 {
                     0.0
                 } else {
-                    step * (steps[x].abs() + crowding[x].mul_add(-k25, k24)).copysign(steps[x])
+                    step * (steps[x].abs() + crowding[x].mul_add(-SHRINKING, BIN_MIDDLE)).copysign(steps[x])
                 });
                 sizes = lanes!(|x| steps[x].abs());
                 if row == 0 {

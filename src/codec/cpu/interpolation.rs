@@ -178,6 +178,28 @@ impl<'a> Part<'a> {
         lanes!(|x| 0.5 * (before[x] + after[x]))
     }
 
+    /// What a polynomial along the axis of the base's pair adds to the base.
+    #[inline(always)]
+    fn polynomial(&self, lines: &[Line; 2], base: &Row) -> Row {
+        let (stage, mut lift) = (self.stage, [0.0f32; LANES]);
+        let axis = stage.parity.iter().rposition(|&parity| parity == 1).unwrap_or(0);
+        let (before, pitch) = (stage.offsets[0].min(stage.offsets[1]), *stage.pitch.get(axis).unwrap_or(&1) as i32);
+        let kinds: Words = lanes!(|x| {
+            let cell = [lines[x / HALF].z, lines[x / HALF].y, self.cells[2].start + x % HALF][axis] as u32;
+            3 * cell.min(1) + (self.extents[axis] as u32).saturating_sub(cell + 1).min(2)
+        });
+        for tap in 0..4 {
+            let (value, weights) = (self.tap(lines, before + (tap as i32 - 1) * pitch), POLYNOMIALS.as_flattened());
+            let weight: Row = if kinds == [5; LANES] {
+                [weights[5][tap]; LANES]
+            } else {
+                lanes!(|x| weights[kinds[x] as usize][tap])
+            };
+            lift = lanes!(|x| weight[x].mul_add(value[x] - base[x], lift[x]));
+        }
+        lift
+    }
+
     /// Predicts two lines' cells, and hands over each clue but the last, in order.
     #[inline(always)]
     fn forecast(&self, lines: &[Line; 2], extra: [&[Row]; 2], mut clue: impl FnMut(usize, &Row)) -> Row {
@@ -200,6 +222,9 @@ impl<'a> Part<'a> {
             spread = lanes!(|x| spread[x] + (value[x] - base[x]).abs());
         }
         clue(3, &spread);
+        if stage.cubic != 0 {
+            lift = self.polynomial(lines, &base);
+        }
         for tap in RINGS[1]..MAX_TAPS.min(stage.taps as usize) {
             let value = self.tap(lines, stage.offsets[tap]);
             add_scaled(&mut lift, stage.weights[2 + tap], &lanes!(|x| value[x] - base[x]));

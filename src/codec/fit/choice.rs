@@ -5,7 +5,7 @@ use super::sample::Sample;
 use super::trial::Trial;
 use crate::codec::backend::{Backend, Counts, mode};
 use crate::codec::batch::Prepared;
-use crate::codec::knob;
+use crate::codec::grid::volume;
 use crate::codec::model::Model;
 use crate::codec::model::tables::TableCodes;
 use crate::codec::plan::{Modes, Plan};
@@ -15,6 +15,11 @@ use crate::{Effort, Result};
 
 /// Interpolation is slow to fit, and has not been seen to win above this many bits for each value.
 const INTERPOLATED_BITS: f64 = 1.8;
+/// Below these, interpolation is also tried without filters, and the transform with coarser steps.
+const UNFITTED_BITS: f64 = 0.3;
+const COARSENED_BITS: f64 = 0.8;
+/// The share that interpolation's bits grow by for each face that a tile gains.
+const FACE_COST: f64 = 0.1;
 /// A second codec must save this share of the stream to be worth its time.
 const WORTH_MIXING: f64 = 0.005;
 
@@ -23,7 +28,7 @@ struct Candidate {
     mode: u32,
     prepared: Prepared,
     counts: Vec<Counts>,
-    /// About the bits of each group of the field's tiles, which are infinite where the codec was not tried.
+    /// About the bits of each group of the field's tiles.
     bits: [f64; GROUPS],
     model_bits: f64,
 }
@@ -41,7 +46,7 @@ fn total<'a>(counts: impl IntoIterator<Item = &'a Counts>) -> Box<Counts> {
 }
 
 impl Candidate {
-    /// Tries a codec on the groups that have it in `modes`. The others keep the model that it starts from.
+    /// Tries a codec with a model, which a study first fits.
     fn new(
         backend: &mut dyn Backend,
         trial: &Trial,
@@ -50,29 +55,21 @@ impl Candidate {
         model: Model,
     ) -> Result<Self> {
         let (mut prepared, grid) = (Prepared::new(model), &trial.plan.field.grid);
-        let inherited = prepared.model.bits(grid, trial.plan.components())?;
-        let mut counts = trial.run(backend, &mut prepared, study)?;
-        let tried = |group: usize| trial.modes.by_group[group] == trial.mode;
-        (0..GROUPS).filter(|&group| !tried(group)).for_each(|group| counts[group].as_flattened_mut().fill(0));
+        let counts = trial.run(backend, &mut prepared, study)?;
         prepared.model.tables = TableCodes::fit(&total(&counts), sample.scale);
         let (tables, model_bits) =
-            (prepared.model.tables.expand(), prepared.model.bits(grid, trial.plan.components())? - inherited);
+            (prepared.model.tables.expand(), prepared.model.bits(grid, trial.plan.components())?);
         // A block has more of its cells at a face than a chunk has, and interpolation does badly there.
         let cut = (0..3).map(|a| {
             1.0 / sample.blocks.iter().map(|block| block.tiles[a]).max().unwrap_or(1) as f64
                 - 1.0 / grid.chunk[a] as f64
         });
-        let handicap =
-            if trial.mode == mode::INTERPOLATION { 1.0 + f64::from(knob(52, 0.1)) * cut.sum::<f64>() } else { 1.0 };
+        let handicap = if trial.mode == mode::INTERPOLATION { 1.0 + FACE_COST * cut.sum::<f64>() } else { 1.0 };
         let bits = std::array::from_fn(|group| match sample.masses.map(|masses| masses[group]) {
             [_, 0.0] => 0.0,
-            [field, sampled] if tried(group) => tables.bits(&counts[group]) * field / sampled / handicap,
-            _ => f64::INFINITY,
+            [field, sampled] => tables.bits(&counts[group]) * field / sampled / handicap,
         });
         tracing::debug!(trial.mode, ?bits, model_bits, "tried a codec");
-        if knob(63, 0.0) > 0.0 {
-            eprintln!("mode {} model {model_bits:.0} {:.0?} {:.0?}", trial.mode, bits, sample.masses);
-        }
         Ok(Self { mode: trial.mode, prepared, counts, bits, model_bits })
     }
 
@@ -84,7 +81,7 @@ impl Candidate {
 /// Whether the second plan, which masks zeros, beats the first. Lorenzo's predictor is judge enough.
 pub fn masking_pays(backend: &mut dyn Backend, plans: [&Plan; 2], sample: &Sample) -> Result<bool> {
     let [plain, masking] = plans.map(|plan| {
-        let trial = Trial { plan, blocks: &sample.blocks, mode: mode::PREDICTOR, modes: Modes::all(mode::PREDICTOR) };
+        let trial = Trial { plan, blocks: &sample.blocks, mode: mode::PREDICTOR, styled: false };
         Candidate::new(backend, &trial, sample, None, Model::default())
     });
     Ok(masking?.cost() < plain?.cost())
@@ -118,8 +115,8 @@ pub fn choose(
     let by_group: [u32; GROUPS] = std::array::from_fn(|group| winner(nearest(group).unwrap_or(group)).mode);
     let tables = TableCodes::fit(&total((0..GROUPS).map(|group| &winner(group).counts[group])), sample.scale);
     let mut model = Model { tables, ..own.prepared.model };
-    if !by_group.contains(&mode::PREDICTOR) && plan.mappings.iter().all(|mapping| mapping.reach > 0.0) {
-        model.predictor.clear();
+    if let Some(first) = first {
+        model.predictor.clone_from(&first.prepared.model.predictor);
     }
     Ok((Prepared::new(model), Modes { by_group, styled: sample.styled && by_group.contains(&mode::PREDICTOR) }))
 }
@@ -133,49 +130,53 @@ fn fit_candidates(
 ) -> Result<Vec<Candidate>> {
     let affordable = session.chunks_per_batch(&plan.subject(true, plan.may_be_solenoidal())).is_ok();
     session.chunks_per_batch(&plan.subject(forced == Some(mode::INTERPOLATION), false))?;
-    let trial = |mode: u32| Trial {
-        plan,
-        blocks: &sample.blocks,
-        mode,
-        modes: Modes { styled: sample.styled, ..Modes::all(mode) },
+    let trial = |mode: u32| Trial { plan, blocks: &sample.blocks, mode, styled: sample.styled };
+    // Where only some tiles have a direction, the predictor usually wins those, and they would spoil the others' fit.
+    let [undirected, directed] =
+        [0, 1].map(|half| sample.masses[1][half * GROUPS / 2..][..GROUPS / 2].iter().sum::<f64>());
+    let rival = Study { undirected: forced.is_none() && sample.styled && undirected > directed, ..*study };
+    let mut fit = |mode: u32, study: Option<&Study>, model: Model| {
+        Candidate::new(session.backend, &trial(mode), sample, study, model)
     };
-    let first = Candidate::new(
-        session.backend,
-        &trial(forced.unwrap_or(mode::PREDICTOR)),
-        sample,
-        Some(study),
-        Model::default(),
-    )?;
-    if forced.is_some() || plan.mappings.iter().all(|mapping| mapping.reach == 0.0) {
-        return Ok(vec![first]);
+
+    let mut candidates = vec![fit(forced.unwrap_or(mode::PREDICTOR), Some(study), Model::default())?];
+    let contested = forced.is_none() && plan.mappings.iter().any(|mapping| mapping.reach > 0.0);
+    if contested {
+        candidates.push(fit(mode::TRANSFORM, Some(&rival), Model::default())?);
     }
-    // Where only some tiles have a direction, the predictor is best on those, and they would spoil the others' fit.
-    let contested =
-        |group: usize| !(sample.styled && Texture::is_directed(group) && group % 4 < knob(56, 3.0) as usize);
-    let mut rival = |mode: u32| {
-        let mut trial = trial(mode);
-        trial.modes.by_group = std::array::from_fn(|group| if contested(group) { mode } else { mode::PREDICTOR });
-        Candidate::new(
-            session.backend,
-            &trial,
-            sample,
-            Some(study),
-            Model { predictor: first.prepared.model.predictor.clone(), ..Model::default() },
-        )
+    let tiles = plan.field.grid.chunks().flat_map(|chunk| plan.textures_in(chunk)).filter(|texture| texture.mass > 0.0);
+    let busy = tiles.filter(|texture| !(rival.undirected && Texture::is_directed(texture.group as usize))).count();
+    let values = (busy * volume(plan.field.grid.tile) * plan.components()) as f64;
+    let rate = |candidate: &Candidate| {
+        candidate.bits[..if rival.undirected { GROUPS / 2 } else { GROUPS }].iter().sum::<f64>() / values
     };
-    let transform = rival(mode::TRANSFORM)?;
-    let at_stake = |candidate: &Candidate| {
-        (0..GROUPS).filter(|&group| contested(group)).map(|group| candidate.bits[group]).sum::<f64>()
-    };
-    let tiles = plan
-        .field
-        .grid
-        .chunks()
-        .flat_map(|chunk| plan.textures_in(chunk))
-        .filter(|texture| contested(texture.group as usize));
-    let values = (tiles.count() * plan.field.grid.tile.iter().product::<usize>() * plan.components()) as f64;
-    let promising = at_stake(&first).min(f64::from(knob(53, 2.0)) * at_stake(&transform)) < INTERPOLATED_BITS * values;
-    let interpolation =
-        (affordable && (promising || study.effort == Effort::Best)).then(|| rival(mode::INTERPOLATION)).transpose()?;
-    Ok([first, transform].into_iter().chain(interpolation).collect())
+    let least = |candidates: &[Candidate]| candidates.iter().map(rate).fold(f64::INFINITY, f64::min);
+    let thorough = study.effort == Effort::Best;
+    if contested && affordable && (thorough || rate(&candidates[0]).min(2.0 * least(&candidates)) < INTERPOLATED_BITS) {
+        candidates.push(fit(mode::INTERPOLATION, Some(&rival), Model::default())?);
+    }
+    if candidates.iter().any(|candidate| candidate.mode == mode::INTERPOLATION)
+        && (thorough || least(&candidates) < UNFITTED_BITS)
+    {
+        candidates.push(fit(mode::INTERPOLATION, None, Model::default())?);
+    }
+    // The fewer coefficients a field has, the coarser the step at which few cells miss.
+    let least = least(&candidates);
+    if let Some(best) =
+        candidates.iter_mut().find(|candidate| candidate.mode == mode::TRANSFORM && rate(candidate) < 1.3 * least)
+    {
+        for _ in 0..if thorough || rate(best) < COARSENED_BITS { 5 } else { 0 } {
+            let mut model = best.prepared.model.clone();
+            model.transform.iter_mut().flat_map(|transform| &mut transform.steps).for_each(|step| *step += *step / 4);
+            match fit(mode::TRANSFORM, None, model)? {
+                coarser if coarser.cost() < best.cost() => *best = coarser,
+                _ => break,
+            }
+        }
+    }
+    if forced.is_some() {
+        candidates.sort_by(|a, b| a.cost().total_cmp(&b.cost()));
+        candidates.truncate(1);
+    }
+    Ok(candidates)
 }

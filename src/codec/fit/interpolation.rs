@@ -9,17 +9,18 @@ use super::{Study, probes};
 use crate::Result;
 use crate::codec::backend::{Gram, Probe, Sampler, mode};
 use crate::codec::batch::Batch;
-use crate::codec::knob;
 use crate::codec::model::Model;
 use crate::codec::model::filter::Filter;
 use crate::codec::model::interpolation::{CLUES, FITTED_LEVELS, Filters, INPUTS, MAX_TAPS, SAMPLES_PER_PROBE};
 
-/// What is known of each lattice from the levels and components before. Misses cluster in few cells, so a stage's
+/// What is known of each stage from the components before. Misses cluster in few cells, so a stage's
 /// own samples alone would be fitted too closely.
 #[derive(Default)]
 pub struct Experience(HashMap<(u32, usize), Lesson>);
 
-#[derive(Clone)]
+/// How much an earlier component's sample counts beside one's own.
+const TRUST: f64 = 0.7;
+
 struct Lesson {
     gram: DMatrix<f64>,
     samples: f64,
@@ -36,9 +37,10 @@ pub fn code(
 ) -> Result<()> {
     model.interpolation.resize(component + 1, Filters::default());
     model.interpolation[component].0.resize(Filters::STAGES, Default::default());
-    let tiles = probes::tiles_in(batch.tiles(component), mode::INTERPOLATION, |_| true);
+    let fitted = study.tiles(batch, component, |_| true);
+    let tiles = probes::tiles_in(&fitted, mode::INTERPOLATION, |_| true);
     let (cells, dimensions) =
-        (study.cells(batch.tiles(component), mode::INTERPOLATION), if batch.subject.grid.flat() { 2 } else { 3 });
+        (study.cells(&fitted, mode::INTERPOLATION), if batch.subject.grid.flat() { 2 } else { 3 });
     for (level, index) in batch.lattices.order(0) {
         let cells = cells / f64::from(1 << (dimensions * (level + 1)));
         if let Some(slot) = batch.lattices.slot(level, index).filter(|_| level < FITTED_LEVELS && cells > 200.0) {
@@ -54,9 +56,9 @@ pub fn code(
             };
             let filters = &mut model.interpolation[component];
             sample(batch, filters, &probes)?;
-            let earlier = experience.0.get(&(level, index)).map(|l| (l, knob(48, 0.7)));
+            let earlier = experience.0.get(&(level, index));
             if let Some((filter, lesson)) = filter(batch, samples, cells, earlier)? {
-                filters.0[slot][0] = filter;
+                filters.0[slot] = [filter, Filter::rounded([0.0], 0)];
                 experience.0.insert((level, index), lesson);
             }
             let probes = &probes[..probes.len().div_ceil(2)];
@@ -68,34 +70,28 @@ pub fn code(
     Ok(())
 }
 
-fn filter(
-    batch: &mut Batch,
-    samples: usize,
-    cells: f64,
-    earlier: Option<(&Lesson, f32)>,
-) -> Result<Option<(Filter, Lesson)>> {
+fn filter(batch: &mut Batch, samples: usize, cells: f64, earlier: Option<&Lesson>) -> Result<Option<(Filter, Lesson)>> {
     let residual = |regression: &Regression| {
         regression.exact().into_iter().chain([-1.0]).map(|weight| weight as f32).collect::<Vec<_>>()
     };
     let plain = solve::plain(INPUTS + 1, samples);
     let first = match earlier {
-        Some((lesson, _)) => lesson.residual.clone(),
+        Some(lesson) => lesson.residual.clone(),
         None => Regression::new(solve::matrix(batch.backend, &Gram { spread: 1.0, floor: 0.5, ..plain })?)
             .as_ref()
             .map(residual)
             .unwrap_or_default(),
     };
-    let mut gram =
-        solve::matrix(batch.backend, &Gram { filter: &first, spread: knob(30, 0.2), floor: knob(31, 0.3), ..plain })?;
+    let mut gram = solve::matrix(batch.backend, &Gram { filter: &first, spread: 0.2, floor: 0.3, ..plain })?;
     let mut samples = samples as f64;
-    if let Some((lesson, trust)) = earlier {
+    if let Some(lesson) = earlier {
         // How the earlier components bear on this one is its own affair.
         let taps = ((2, 2), (MAX_TAPS + 1, MAX_TAPS + 1));
         gram.view_mut(taps.0, taps.1)
-            .zip_apply(&lesson.gram.view(taps.0, taps.1), |own, earlier| *own += f64::from(trust) * earlier);
-        samples += f64::from(trust) * lesson.samples;
+            .zip_apply(&lesson.gram.view(taps.0, taps.1), |own, earlier| *own += TRUST * earlier);
+        samples += TRUST * lesson.samples;
     }
-    let stakes = Stakes { samples: samples as usize, cells, floor: f64::from(knob(32, 0.6)) };
+    let stakes = Stakes { samples: samples as usize, cells, floor: 0.6 };
     Ok(Regression::new(gram.clone())
         .map(|regression| (regression.cheapest(stakes).0, Lesson { gram, samples, residual: residual(&regression) })))
 }
@@ -104,13 +100,8 @@ fn filter(
 fn clues(batch: &mut Batch, samples: usize) -> Result<Filter> {
     // A miss's size varies about in proportion to its expected size, for which the nearby misses stand.
     let expected = [0.1, 0.04, 0.01, 0.0, 0.0, 0.0, 0.0];
-    let gram = Gram {
-        first: INPUTS + 1,
-        filter: &expected,
-        spread: knob(33, 0.2),
-        floor: knob(34, 0.2),
-        ..solve::plain(CLUES + 1, samples)
-    };
+    let gram =
+        Gram { first: INPUTS + 1, filter: &expected, spread: 0.2, floor: 0.2, ..solve::plain(CLUES + 1, samples) };
     let gram = solve::matrix(batch.backend, &gram)?;
     let mut used: Vec<_> = (0..CLUES).collect();
     loop {

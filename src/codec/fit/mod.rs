@@ -11,23 +11,37 @@ mod transform;
 mod trial;
 
 use self::sample::Sample;
-use super::backend::{Tile, mode};
-use super::batch::Prepared;
+use super::backend::{Coding, Tile, mode};
+use super::batch::{Batch, Prepared};
 use super::grid::Grid;
 use super::model::tables::Tables;
 use super::plan::{Modes, Plan};
 use super::session::Session;
+use super::texture::Texture;
 use super::{Codec, Effort, Options};
 use crate::Result;
 
 /// What a fit may spend, and how far the sample falls short of the field.
+#[derive(Clone, Copy)]
 struct Study {
     effort: Effort,
     /// The field's mass over the sample's.
     scale: f64,
+    /// Whether tiles with a direction are left out of the fit.
+    undirected: bool,
 }
 
 impl Study {
+    /// A component's tiles, with those that are left out of the fit made to look constant.
+    fn tiles(&self, batch: &Batch, component: usize, wanted: impl Fn(&Tile) -> bool) -> Vec<Tile> {
+        let counts = |tile: &Tile| wanted(tile) && !(self.undirected && Texture::is_directed(tile.group as usize));
+        batch
+            .tiles(component)
+            .iter()
+            .map(|tile| if counts(tile) { *tile } else { Tile { coding: Coding::default(), ..*tile } })
+            .collect()
+    }
+
     /// About how many of the field's cells the sample's tiles of one mode stand for.
     fn cells(&self, tiles: &[Tile], mode: u32) -> f64 {
         let tiles = tiles.iter().filter(|tile| tile.coding.mode == mode);
@@ -90,7 +104,7 @@ impl Fit {
                 _ => None,
             };
             masks_zeros = masking.is_some();
-            let study = Study { effort: options.effort, scale: sample.scale };
+            let study = Study { effort: options.effort, scale: sample.scale, undirected: false };
             (prepared, modes) = choice::choose(session, masking.as_ref().unwrap_or(plan), &sample, &study, forced)?;
         }
         let tables = prepared.model.tables.expand();

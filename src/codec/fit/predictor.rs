@@ -5,11 +5,15 @@ use nalgebra::DMatrix;
 use super::solve::{self, Regression, Stakes};
 use super::{Study, probes};
 use crate::Result;
-use crate::codec::backend::{Coding, Gram, Sampler, Tile, mode};
+use crate::codec::backend::{Gram, Sampler, mode};
 use crate::codec::batch::Batch;
 use crate::codec::grid::volume;
-use crate::codec::knob;
 use crate::codec::model::predictor::{Class, Filters, TAPS};
+
+/// About the share of cells that lean on the filter and not on Lorenzo's predictor.
+const SERVED: f64 = 0.5;
+/// No filter pays for itself on fewer cells.
+const FEWEST_CELLS: f64 = 100.0;
 
 /// The filters for one of `styles` styles. The component must have been loaded.
 pub fn filters(batch: &mut Batch, component: usize, [style, styles]: [u32; 2], study: &Study) -> Result<Filters> {
@@ -18,12 +22,7 @@ pub fn filters(batch: &mut Batch, component: usize, [style, styles]: [u32; 2], s
     let Some(fullest) = classes.last().filter(|class| !class.differences().is_empty()) else {
         return Ok(Filters::default());
     };
-    // Tiles of other styles are left out, as if they were constant.
-    let own = |tile: &Tile| Tile {
-        coding: if tile.coding.style == style { tile.coding } else { Coding::default() },
-        ..*tile
-    };
-    let tiles: Vec<_> = batch.tiles(component).iter().map(own).collect();
+    let tiles = study.tiles(batch, component, |tile| tile.coding.style == style);
     let cells = study.cells(&tiles, mode::PREDICTOR);
     let taps: Vec<_> = (0..TAPS.len()).filter(|tap| fullest.present >> tap & 1 == 1).collect();
     let offsets: Vec<_> = taps.iter().map(|&tap| TAPS[tap].offset).collect();
@@ -32,7 +31,7 @@ pub fn filters(batch: &mut Batch, component: usize, [style, styles]: [u32; 2], s
         mode::PREDICTOR,
         tile[1],
         &offsets,
-        study.samples(cells / 32.0, if styles > 1 { knob(57, 8192.0) as usize } else { 16384 }),
+        study.samples(cells / 32.0, if styles > 1 { 8192 } else { 16384 }),
     );
     if probes.is_empty() {
         return Ok(Filters::default());
@@ -54,19 +53,17 @@ pub fn filters(batch: &mut Batch, component: usize, [style, styles]: [u32; 2], s
     let rough = solve::matrix(batch.backend, &Gram { spread: 1.0, floor: 0.5, ..solve::plain(taps.len(), samples) })?;
     let Some(first) = regress(&rough, fullest) else { return Ok(Filters::default()) };
     let filter: Vec<_> = sampled(&fullest.expand(first.exact())).into_iter().map(|weight| weight as f32).collect();
-    let weighted =
-        Gram { filter: &filter, spread: knob(14, 0.1), floor: knob(15, 0.3), ..solve::plain(taps.len(), probes.len()) };
+    let weighted = Gram { filter: &filter, spread: 0.1, floor: 0.3, ..solve::plain(taps.len(), probes.len()) };
     let gram = solve::matrix(batch.backend, &weighted)?;
 
     let mut earlier = Vec::new();
     let filters = classes.iter().map(|class| {
         let stakes = Stakes {
             samples: probes.len(),
-            cells: cells * class.cells as f64 / volume(tile) as f64 * f64::from(knob(17, 0.5)),
-            floor: f64::from(knob(16, 0.2)),
+            cells: SERVED * cells * class.cells as f64 / volume(tile) as f64,
+            floor: 0.2,
         };
-        let (filter, bits) =
-            (stakes.cells > f64::from(knob(18, 100.0))).then(|| regress(&gram, class))??.cheapest(stakes);
+        let (filter, bits) = (stakes.cells > FEWEST_CELLS).then(|| regress(&gram, class))??.cheapest(stakes);
         if bits >= stakes.bits(solve::energy(&gram, &sampled(&class.inherited(&earlier)))) {
             return None;
         }

@@ -39,7 +39,7 @@ impl Sample {
         let blocks: Vec<_> = if grid.chunk_count() == 1 && (all.len() <= FEWEST_BLOCKS || effort == Effort::Best) {
             grid.chunks().collect()
         } else {
-            let most = if styled { super::super::knob(50, 12.0) as usize } else { 6 };
+            let most = if styled { 12 } else { 6 };
             let wanted = if effort == Effort::Best {
                 room
             } else {
@@ -63,7 +63,7 @@ impl Sample {
 /// Up to `count` indices, one from each equal stretch of the mass, at places that do not line up with a grid.
 fn draw(masses: &[f64], total: f64, count: usize) -> Vec<usize> {
     let ends: Vec<_> = masses.iter().scan(0.0, |sum, mass| Some(*sum + mass).inspect(|&end| *sum = end)).collect();
-    let places = super::probes::numbers(super::super::knob(51, 0.0) as usize)
+    let places = super::probes::numbers(0)
         .zip(0..count)
         .map(|(number, nth)| (nth as f64 + f64::from(number as u16) / 65536.0) / count as f64);
     let mut indices: Vec<_> =

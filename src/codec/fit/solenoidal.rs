@@ -60,7 +60,7 @@ pub fn gains(batch: &mut Batch, component: usize, study: &Study) -> Result<Filte
     batch.backend.sample(&probes.collect::<Vec<_>>(), Sampler::Planes(&columns))?;
     let sums = batch.backend.gram(&Gram { runs: BANDS.pow(3), ..solve::plain(2, samples) })?;
     let gain = |&[guesses, _, products, _]: &[f64; 4]| (products / (guesses + 0.01 * samples as f64)).clamp(-2.0, 2.0);
-    Ok(Filter::rounded(sums.as_chunks().0.iter().map(gain), crate::codec::knob(38, 5.0) as u32))
+    Ok(Filter::rounded(sums.as_chunks().0.iter().map(gain), 5))
 }
 
 /// The filter that best predicts a component's error from the decoded field's divergence, which must have been found.

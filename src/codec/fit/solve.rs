@@ -93,9 +93,8 @@ impl Regression {
     /// The filter whose own bits and residual cost least, and that cost.
     pub fn cheapest(&self, stakes: Stakes) -> (Filter, f64) {
         // A filter fits its samples better than it will fit the field.
-        let residual = |energy: f64, used: usize| {
-            stakes.bits(energy * (1.0 + f64::from(crate::codec::knob(47, 8.0)) * used as f64 / stakes.samples as f64))
-        };
+        let residual =
+            |energy: f64, used: usize| stakes.bits(energy * (1.0 + 8.0 * used as f64 / stakes.samples as f64));
         let costs = (0..=self.inputs).map(|used| (used, residual(self.left(used), used) + 5.0 * used as f64));
         let used = costs.min_by(|a, b| a.1.total_cmp(&b.1)).map_or(0, |(used, _)| used);
         // Start from the precision at which rounding costs about a bit for each weight.

@@ -9,12 +9,14 @@ use crate::codec::model::transform::{STEP_UNITS, Transform};
 use crate::codec::plan::{Modes, Plan};
 use crate::codec::texture::GROUPS;
 
+/// The transform's step, at which a few cells in a hundred need a fix.
+const FIRST_STEP: f32 = 1.3;
+
 pub struct Trial<'a> {
     pub plan: &'a Plan<'a>,
     pub blocks: &'a [Block],
-    /// The codec on trial, and the groups that it is tried on.
     pub mode: u32,
-    pub modes: Modes,
+    pub styled: bool,
 }
 
 impl Trial<'_> {
@@ -24,7 +26,9 @@ impl Trial<'_> {
 
     fn open(&self, batch: &mut Batch, band: std::ops::Range<usize>) -> Result<()> {
         let indices = batch.indices.clone();
-        batch.open(band, |component, index, tile| self.plan.describe(component, indices[index], &self.modes, tile))
+        batch.open(band, |component, index, tile| {
+            self.plan.describe(component, indices[index], &Modes { styled: self.styled, ..Modes::all(self.mode) }, tile)
+        })
     }
 
     /// Each group's counts. With a study, the codec's part of the model is fitted on the way.
@@ -69,7 +73,7 @@ impl Trial<'_> {
         }
         Ok(Transform {
             directions: lines.directions(),
-            steps: vec![(crate::codec::knob(39, 1.3) * STEP_UNITS) as usize; self.plan.components()],
+            steps: vec![(FIRST_STEP * STEP_UNITS) as usize; self.plan.components()],
             solenoidal: if self.plan.may_be_solenoidal() { solenoidal::detect(&mut batch)? } else { None },
         })
     }
@@ -85,15 +89,13 @@ fn fit(
 ) -> Result<()> {
     batch.load(component)?;
     if batch.uses(component, mode::PREDICTOR) {
-        if prepared.model.predictor.get(component).is_none_or(Vec::is_empty) {
-            let styles = 1 + batch.tiles(component).iter().map(|tile| tile.coding.style).max().unwrap_or(0);
-            let filters = (0..styles)
-                .map(|style| predictor::filters(batch, component, [style, styles], study))
-                .collect::<Result<_>>()?;
-            let model = prepared.edit();
-            model.predictor.resize(model.predictor.len().max(component + 1), Vec::new());
-            model.predictor[component] = filters;
-        }
+        let styles = 1 + batch.tiles(component).iter().map(|tile| tile.coding.style).max().unwrap_or(0);
+        let filters = (0..styles)
+            .map(|style| predictor::filters(batch, component, [style, styles], study))
+            .collect::<Result<_>>()?;
+        let model = prepared.edit();
+        model.predictor.resize(model.predictor.len().max(component + 1), Vec::new());
+        model.predictor[component] = filters;
         batch.predict(component, prepared)?;
     }
     if batch.uses(component, mode::INTERPOLATION) {

@@ -7,6 +7,7 @@ pub use directory::{Directory, Header, LEVEL_UNITS};
 
 use self::bits::Bits;
 use super::Source;
+use crate::device::FloatMode;
 use crate::{Error, ErrorKind, Result};
 
 pub const MAGIC: [u8; 4] = *b"\x89EDY";
@@ -32,6 +33,7 @@ pub fn frame(directory: &mut Directory, chunk_bytes: usize) -> Result<[Vec<u8>; 
 
 /// Reads and checks all but the chunks. Returns the directory and the length of the stream.
 pub fn open(stream: &Source) -> Result<(Directory, u64)> {
+    let _mode = FloatMode::enter();
     if !MAGIC.starts_with(&stream.read(0, stream.len.min(4))?) {
         return Err(Error::corrupt("this is not an eddypack stream"));
     }

@@ -15,7 +15,7 @@ use crate::codec::format::bits::Bits;
 use crate::codec::grid::{Block, Grid, Triple, per_axis, volume};
 
 pub const LEVELS: u32 = 5;
-/// Coarser levels have too few cells for filters, and interpolate linearly.
+/// Coarser levels have too few cells for filters, and take cubics.
 pub const FITTED_LEVELS: u32 = 3;
 pub const MAX_TAPS: usize = 56;
 /// The taps whose misses hint at a cell's own, in three rings.
@@ -49,6 +49,8 @@ pub struct Stage {
     pub known: u32,
     /// The taps that have weights. With none, the prediction is zero.
     pub taps: u32,
+    /// Whether the prediction is instead a polynomial through four cells of a line, or those of them that exist.
+    pub cubic: u32,
     /// The quantiser's step, as a share of the largest that meets the bound.
     pub step: f32,
     /// Nearest first; the first two are a pair on either side, and their mean is the base.
@@ -63,6 +65,13 @@ impl Stage {
         2.0 * reach * self.step
     }
 }
+
+/// A polynomial's weights on the cells 3 before, 1 before, 1 after and 3 after, as differences from the base.
+/// By whether there is a cell 3 before, and by how many there are after.
+pub const POLYNOMIALS: [[[f32; 4]; 3]; 2] = [
+    [[0.0, 1.0, 0.0, 0.0], [0.0; 4], [0.0, 0.375, 0.75, -0.125]],
+    [[-0.5, 1.5, 0.0, 0.0], [-0.125, 0.75, 0.375, 0.0], [-0.0625, 0.5625, 0.5625, -0.0625]],
+];
 
 /// The filter and the square roots of the clues' weights for each fitted stage, finest level first.
 #[derive(Clone, Debug, Default)]
@@ -153,19 +162,22 @@ impl Lattices {
 
     pub fn stage(&self, level: u32, index: usize, filters: &Filters) -> Stage {
         let mut stage = Stage { level, ..self.stages[index].1 };
-        // Coarse cells feed many others, so they are kept closer.
-        stage.step = (0..level.min(3)).fold(1.0, |step, _| step * crate::codec::knob(10, 0.9));
+        // Coarse cells feed many others, so they are kept closer; the more so in a field too smooth to need filters.
+        let closer = if filters.0.is_empty() { 0.7 } else { 0.9 };
+        stage.step = (0..level.min(3)).fold(1.0, |step, _| step * closer);
         let Some(slot) = self.slot(level, index) else {
             stage.known = (level + 1 < LEVELS).into();
             stage.clues[CLUES - 1] = 64.0;
             return stage;
         };
-        stage.taps = 2;
-        stage.clues = [0.05, 0.02, 0.005, 0.04, 0.0, 0.0, 0.0];
-        if let Some([filter, clues]) = filters.0.get(slot) {
-            stage.taps = filter.multiples.len().saturating_sub(2).max(2) as u32;
-            stage.weights.iter_mut().zip(filter.weights()).for_each(|(slot, weight)| *slot = weight as f32);
-            stage.clues.iter_mut().zip(clues.weights()).for_each(|(slot, root)| *slot = (root * root) as f32);
+        (stage.taps, stage.clues) = (2, [0.1, 0.03, 0.01, 0.0, 0.0, 0.1, 0.0]);
+        match filters.0.get(slot).filter(|[_, clues]| !clues.multiples.is_empty()) {
+            Some([filter, clues]) => {
+                stage.taps = filter.multiples.len().saturating_sub(2).max(2) as u32;
+                stage.weights.iter_mut().zip(filter.weights()).for_each(|(slot, weight)| *slot = weight as f32);
+                stage.clues.iter_mut().zip(clues.weights()).for_each(|(slot, root)| *slot = (root * root) as f32);
+            }
+            None => stage.cubic = 1,
         }
         stage
     }

@@ -3,7 +3,7 @@
 use bytemuck::{Pod, Zeroable};
 
 use super::filter::Filter;
-use super::{Offset, ball, radius2};
+use super::{Offset, ball};
 use crate::Result;
 use crate::codec::format::bits::{Bits, expect};
 use crate::codec::grid::{Grid, LANES, Triple, per_axis};
@@ -65,10 +65,7 @@ pub const PROJECTION_REACH: i32 = 1;
 
 /// The offsets of the filter that takes the divergence out of the component along `axis`.
 pub fn projection_offsets(axis: usize) -> Vec<Offset> {
-    ball(PROJECTION_REACH)
-        .into_iter()
-        .filter(|&o| o[axis] > 0 && radius2(o) <= crate::codec::knob(29, 3.0) as i32)
-        .collect()
+    ball(PROJECTION_REACH).into_iter().filter(|&o| o[axis] > 0).collect()
 }
 
 /// The orthonormal even or odd vectors along one axis, in folded coordinates. Each is stored as a direction in
@@ -153,7 +150,7 @@ impl Transform {
                 *factor = f32::from_bits(bits.fixed(factor.to_bits().into(), 32)? as u32);
             }
             solenoidal.gains.iter_mut().try_for_each(|gains| gains.transfer(bits, BANDS.pow(3)))?;
-            solenoidal.projections.iter_mut().try_for_each(|filter| filter.transfer(bits, 125))?;
+            solenoidal.projections.iter_mut().try_for_each(|filter| filter.transfer(bits, 9))?;
             expect(components == 3 && !grid.flat(), "its field cannot be free of divergence")?;
         }
         Ok(())
@@ -263,7 +260,7 @@ impl Solenoidal {
         let factor = |c: usize| f64::from(self.factors[c]) * steps[c];
         Divergence {
             terms: terms as u32,
-            margin: if terms == 3 { crate::codec::knob(41, 3.0) as u32 } else { 0 },
+            margin: if terms == 3 { 3 } else { 0 },
             planes: [0, 1, 2],
             axes: self.axes.map(|axis| axis as u32),
             factors: per_axis(|c| (factor(c) / factor(unit)) as f32).map(|f| if f.abs() < 1e9 { f } else { 0.0 }),
