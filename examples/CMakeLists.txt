@@ -2,11 +2,15 @@
 cmake_minimum_required(VERSION 3.18)
 project(eddypack_examples C CXX Fortran)
 
-find_package(eddypack 0.1 REQUIRED)
+find_package(eddypack 0.1 REQUIRED COMPONENTS MPI)
+set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED)
 
 add_executable(ghosted_array ghosted_array.c)
 target_link_libraries(ghosted_array eddypack::eddypack m)
+
+add_executable(advection advection.f90)
+target_link_libraries(advection eddypack::fortran MPI::MPI_Fortran)
 
 # The CUDA driver alone is enough, so a wheel's or conda's nvcc serves as well as a whole toolkit.
 find_program(NVCC NAMES "$ENV{NVCC}" nvcc)
@@ -17,4 +21,12 @@ if(NVCC AND CUDA_INCLUDE AND CUDA_DRIVER)
   add_library(cuda_driver INTERFACE)
   target_include_directories(cuda_driver SYSTEM INTERFACE "${CUDA_INCLUDE}")
   target_link_libraries(cuda_driver INTERFACE "${CUDA_DRIVER}")
+
+  add_custom_command(OUTPUT wave.fatbin DEPENDS wave.cu VERBATIM COMMAND
+    "${NVCC}" -fatbin -arch=sm_80 "${CMAKE_CURRENT_SOURCE_DIR}/wave.cu" -o wave.fatbin)
+  add_executable(wave wave.cpp wave.fatbin)
+  target_compile_definitions(wave PRIVATE WAVE_FATBIN="${CMAKE_CURRENT_BINARY_DIR}/wave.fatbin")
+  target_link_libraries(wave eddypack::eddypack MPI::MPI_CXX cuda_driver)
+else()
+  message(STATUS "Leaving out the example wave, which needs nvcc and a CUDA driver")
 endif()

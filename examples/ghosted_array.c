@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-enum { N = 48, GHOSTS = 3, M = N + 2 * GHOSTS };
+enum { N = 32, GHOSTS = 3, M = N + 2 * GHOSTS };
 
 static double density[M][M][M];
 

@@ -9,9 +9,12 @@ add_compile_options("$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wpedantic;-Werro
 if(CMAKE_Fortran_COMPILER_ID STREQUAL GNU)
   string(APPEND CMAKE_Fortran_FLAGS " -std=f2008 -Wall -Werror -frecursive -fcheck=bounds,pointer")
   string(APPEND CMAKE_Fortran_FLAGS " -ffpe-trap=invalid,zero,overflow")
+  # Optimised, since that is when a compiler assumes that a call leaves an array alone.
+  set_source_files_properties(checkpoints.f90 streams.f90 PROPERTIES COMPILE_OPTIONS "-O2;-Wno-maybe-uninitialized")
 endif()
 
 find_package(eddypack 0.1 REQUIRED COMPONENTS MPI)
+set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED)
 find_package(Threads REQUIRED)
 add_subdirectory(../examples examples)
@@ -47,8 +50,23 @@ foreach(name streams_c streams_static streams_cpp streams_fortran)
   test(${name} ${name})
 endforeach()
 
+set(mpirun "${MPIEXEC_EXECUTABLE}" "${MPIEXEC_NUMPROC_FLAG}")
+program(checkpoints_cpp checkpoints.cpp eddypack::eddypack MPI::MPI_CXX)
+program(checkpoints_fortran checkpoints.f90 checks MPI::MPI_Fortran)
 program(solvers solvers.c eddypack::eddypack MPI::MPI_C)
-test(solvers ${MPIEXEC_EXECUTABLE} --oversubscribe -n 2 ./solvers)
+program(flat_memory flat_memory.c eddypack::eddypack MPI::MPI_C ${CMAKE_DL_LIBS})
+test(checkpoints_cpp ${mpirun} 2 ./checkpoints_cpp)
+test(checkpoints_fortran ${mpirun} 3 ./checkpoints_fortran)
+test(solvers ${mpirun} 2 ./solvers)
+test(flat_memory ${mpirun} 1 ./flat_memory host)
+gpu_test(flat_device_memory ${mpirun} 1 ./flat_memory device)
+# Under a simulator, the other tests look for races; here that would take minutes.
+set_tests_properties(flat_device_memory PROPERTIES ENVIRONMENT "PTXSIM_RACES=0;PTXSIM_THREADS=1")
+
+set(restarts bash "${CMAKE_CURRENT_SOURCE_DIR}/restarts.sh" "${eddypack_EXECUTABLE}")
+test(example_fortran ${restarts} examples/advection ${mpirun})
+gpu_test(example_cpp ${restarts} examples/wave ${mpirun})
+test(temporaries bash "${CMAKE_CURRENT_SOURCE_DIR}/temporaries.sh" "${CMAKE_Fortran_COMPILER}" -Ieddypack_modules)
 
 if(TARGET cuda_driver)
   program(device device.c eddypack::eddypack cuda_driver)

@@ -8,7 +8,7 @@ read -ra flags < <(pkg-config --cflags --libs eddypack)
 cc "$(dirname "$0")/../examples/ghosted_array.c" "${flags[@]}" -lm -o with_pkg_config
 readelf -d with_pkg_config | grep -F '[libeddypack.so.0]'
 ./with_pkg_config density.eddy
-"$prefix/bin/eddypack" verify density.eddy | grep -F '48x48x48 f64'
+"$prefix/bin/eddypack" verify density.eddy | grep -F '32x32x32 f64'
 test -f "$(pkg-config --variable=fortran_source eddypack)"
 
 declared() { grep -v '^ *\(//\|/\?\*\)' "$prefix/include/eddypack.h" | grep -oP '\w+(?=\()' | sort; }

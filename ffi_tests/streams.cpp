@@ -1,18 +1,7 @@
 // Streams through the C++ header.
 #include <cmath>
-#include <eddypack.hpp>
 
-#include "check.h"
-
-template <class Call>
-static bool throws(eddy_status status, const char *cause, Call call) {
-    try {
-        call();
-    } catch (const eddy::Error &error) {
-        return error.status() == status && strstr(error.what(), cause);
-    }
-    return false;
-}
+#include "check.hpp"
 
 int main() {
     const size_t nx = 20, ny = 33, cells = (nx + 2) * (ny + 2);

@@ -20,6 +20,7 @@ program streams
   call options_reach_the_codec()
   call mistakes_are_named()
   call device_memory_works_if_there_is_a_gpu()
+  call the_generated_wrappers_run_a_solver()
   call ok(eddy_compressor_destroy(compressor))
   call fails(eddy_verify(compressor, stream), '`compressor` is null')
   deallocate (stream)
@@ -81,7 +82,7 @@ contains
     type(eddy_field) :: field
     type(eddy_range) :: ranges(3)
     character(20) :: name = 'velocity'
-    call ok(eddy_describe(u, field))
+    field = eddy_array(u)
     call ok(eddy_find_ranges(compressor, field, ranges=ranges))
     call check(ranges(2)%min == minval(u(:, :, :, 2)), 'a range')
     ranges = eddy_range(-50, 50)
@@ -128,5 +129,32 @@ contains
     call check(all(stream == from_device), 'the same bytes')
     call ok(eddy_decompress(compressor, stream, on_device(:, ::2, :, 2:), halo=[2]))
     call ok(eddy_device_free(address))
+  end subroutine
+
+  subroutine the_generated_wrappers_run_a_solver()
+    type(eddy_euler) :: solver
+    type(eddy_physics) :: physics
+    type(eddy_field) :: state
+    type(eddy_error_statistics) :: errors(5)
+    real(real32), target :: decoded(8, 9, 10, 5)
+    real(real64) :: time
+    integer(c_int64_t) :: steps
+    integer :: start(3), extents(3)
+    call ok(eddy_euler_create(eddy_euler_setup(domain=eddy_domain(shape=[8, 9, 10])), solver=solver))
+    call ok(eddy_euler_region(solver, start, extents))
+    call check(all(start == 1 .and. extents == [8, 9, 10]), 'the region')
+    call ok(eddy_euler_set_case(solver, 2))
+    call ok(eddy_euler_advance(solver, 0.05d0))
+    call ok(eddy_euler_clock(solver, steps, time))
+    call check(steps > 0 .and. time == 0.05d0, 'the clock')
+
+    call ok(eddy_euler_conserved(solver, state))
+    call ok(eddy_compress(compressor, state, loose, stream))
+    call ok(eddy_decompress(compressor, stream, decoded))
+    call ok(eddy_physics_create(physics=physics))
+    call ok(eddy_compare(physics, state, eddy_array(decoded), errors=errors))
+    call check(all(errors%cells == 720 .and. errors%max_error > 0 .and. errors%max_error <= 1d-3), 'the errors')
+    call ok(eddy_physics_destroy(physics))
+    call ok(eddy_euler_destroy(solver))
   end subroutine
 end program

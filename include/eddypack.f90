@@ -245,25 +245,25 @@ module eddypack
     integer(c_int64_t) :: field_bytes = 0
   end type
 
-  public :: c_eddy_checkpoint_open, eddy_checkpoint_open
-  public :: c_eddy_checkpoint_open_mpi, eddy_checkpoint_open_mpi
+  public :: c_eddy_checkpoint_open
+  public :: c_eddy_checkpoint_open_mpi
   public :: c_eddy_checkpoint_close, eddy_checkpoint_close
-  public :: c_eddy_checkpoint_register, eddy_checkpoint_register
+  public :: c_eddy_checkpoint_register
   public :: c_eddy_checkpoint_unregister_all, eddy_checkpoint_unregister_all
-  public :: c_eddy_checkpoint_step, eddy_checkpoint_step
-  public :: c_eddy_checkpoint_due, eddy_checkpoint_due
+  public :: c_eddy_checkpoint_step
+  public :: c_eddy_checkpoint_due
   public :: c_eddy_checkpoint_request, eddy_checkpoint_request
   public :: c_eddy_checkpoint_wait, eddy_checkpoint_wait
   public :: c_eddy_checkpoint_set_stream, eddy_checkpoint_set_stream
-  public :: c_eddy_checkpoint_restart, eddy_checkpoint_restart
+  public :: c_eddy_checkpoint_restart
   public :: c_eddy_checkpoint_set_real, eddy_checkpoint_set_real
   public :: c_eddy_checkpoint_set_integer, eddy_checkpoint_set_integer
   public :: c_eddy_checkpoint_set_text, eddy_checkpoint_set_text
-  public :: c_eddy_checkpoint_set_bytes, eddy_checkpoint_set_bytes
+  public :: c_eddy_checkpoint_set_bytes
   public :: c_eddy_checkpoint_get_real, eddy_checkpoint_get_real
   public :: c_eddy_checkpoint_get_integer, eddy_checkpoint_get_integer
-  public :: c_eddy_checkpoint_get_text, eddy_checkpoint_get_text
-  public :: c_eddy_checkpoint_get_bytes, eddy_checkpoint_get_bytes
+  public :: c_eddy_checkpoint_get_text
+  public :: c_eddy_checkpoint_get_bytes
   public :: c_eddy_checkpoint_variable_info, eddy_checkpoint_variable_info
   public :: c_eddy_compressor_create
   public :: c_eddy_compressor_destroy, eddy_compressor_destroy
@@ -287,7 +287,7 @@ module eddypack
   public :: c_eddy_euler_create, eddy_euler_create
   public :: c_eddy_euler_create_mpi, eddy_euler_create_mpi
   public :: c_eddy_euler_destroy, eddy_euler_destroy
-  public :: c_eddy_euler_region, eddy_euler_region
+  public :: c_eddy_euler_region
   public :: c_eddy_euler_set_case, eddy_euler_set_case
   public :: c_eddy_euler_set_octants, eddy_euler_set_octants
   public :: c_eddy_euler_set_primitive, eddy_euler_set_primitive
@@ -797,11 +797,15 @@ module eddypack
     end function
   end interface
 
-  public :: eddy_compressor_create, eddy_read_info, eddy_read_component_info, eddy_verify
-  public :: eddy_describe
-  interface eddy_describe
-    module procedure describe_f32_1d, describe_f32_2d, describe_f32_3d, describe_f32_4d
-    module procedure describe_f64_1d, describe_f64_2d, describe_f64_3d, describe_f64_4d
+  public :: eddy_compressor_create, eddy_read_info, eddy_read_component_info, eddy_verify, eddy_euler_region
+  public :: eddy_array
+  interface eddy_array
+    module procedure array_f32_1d, array_f32_2d, array_f32_3d, array_f32_4d
+    module procedure array_f64_1d, array_f64_2d, array_f64_3d, array_f64_4d
+    module procedure array_c32_1d, array_c32_2d, array_c32_3d, array_c32_4d
+    module procedure array_c64_1d, array_c64_2d, array_c64_3d, array_c64_4d
+    module procedure array_i32_1d, array_i32_2d, array_i32_3d, array_i32_4d
+    module procedure array_i64_1d, array_i64_2d, array_i64_3d, array_i64_4d
   end interface
   public :: eddy_compress
   interface eddy_compress
@@ -814,6 +818,30 @@ module eddypack
     module procedure decompress_field
     module procedure decompress_f32_1d, decompress_f32_2d, decompress_f32_3d, decompress_f32_4d
     module procedure decompress_f64_1d, decompress_f64_2d, decompress_f64_3d, decompress_f64_4d
+  end interface
+
+  ! The MPI standard declares mpi_f08's communicator just so, which makes this the same type without a use of MPI.
+  type, bind(c) :: MPI_Comm
+    integer(c_int) :: MPI_VAL
+  end type
+
+  public :: eddy_checkpoint_open, eddy_checkpoint_register, eddy_checkpoint_restart, eddy_checkpoint_step
+  public :: eddy_checkpoint_due, eddy_checkpoint_set, eddy_checkpoint_get
+  public :: eddy_checkpoint_set_bytes, eddy_checkpoint_get_bytes, eddy_checkpoint_get_text
+  interface eddy_checkpoint_open
+    module procedure open_with_handle, open_with_f08
+  end interface
+  interface eddy_checkpoint_step
+    module procedure step_i32, step_i64
+  end interface
+  interface eddy_checkpoint_due
+    module procedure due_i32, due_i64
+  end interface
+  interface eddy_checkpoint_set
+    module procedure eddy_checkpoint_set_real, set_f32, eddy_checkpoint_set_integer, set_i32, set_text
+  end interface
+  interface eddy_checkpoint_get
+    module procedure get_f64, get_f32, get_i64, get_i32, eddy_checkpoint_get_text
   end interface
 
 contains
@@ -857,6 +885,7 @@ contains
     end if
     if (outcome /= EDDY_OK) return
     if (all(extents > 0) .and. any(pack(extents, spatial) < 2*field%halo(:n))) then
+      field = eddy_field()
       outcome = eddy_refuse('the array is narrower than its two halos')
       return
     end if
@@ -872,256 +901,908 @@ contains
     end if
   end function
 
-  function field_of_f32_1d(array, field, halo, component_axis) result(outcome)
+  function corners_f32_1d(array) result(corners)
     real(c_float), intent(in), target :: array(:)
-    type(eddy_field), intent(out) :: field
-    integer, intent(in), optional :: halo(:), component_axis
-    integer :: outcome
-    integer(c_int64_t) :: n(1), second(1)
     type(c_ptr) :: corners(0:1)
-    n = shape(array, c_int64_t)
-    second = min(n, 2_c_int64_t)
+    integer(c_int64_t) :: first(1), next(1)
     corners = c_null_ptr
-    if (all(n > 0)) then
-      corners(0) = c_loc(array(1))
-      corners(1) = c_loc(array(second(1)))
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
     end if
-    outcome = describe_corners(EDDY_F32, storage_size(array)/8, n, corners, field, halo, component_axis)
   end function
 
-  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
-  function describe_f32_1d(array, field, halo, component_axis) result(outcome)
-    real(c_float), intent(in), pointer :: array(:)
-    type(eddy_field), intent(out) :: field
+  function array_f32_1d(array, halo, component_axis) result(field)
+    real(c_float), intent(in), pointer, asynchronous :: array(:)
     integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
     integer :: outcome
-    if (associated(array)) then
-      outcome = field_of_f32_1d(array, field, halo, component_axis)
-    else
-      outcome = eddy_refuse('the array is not allocated')
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
     end if
+    if (.not. is_in_place(corners, corners_f32_1d(array))) return
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
   end function
 
-  function field_of_f32_2d(array, field, halo, component_axis) result(outcome)
+  function corners_f32_2d(array) result(corners)
     real(c_float), intent(in), target :: array(:,:)
-    type(eddy_field), intent(out) :: field
-    integer, intent(in), optional :: halo(:), component_axis
-    integer :: outcome
-    integer(c_int64_t) :: n(2), second(2)
     type(c_ptr) :: corners(0:2)
-    n = shape(array, c_int64_t)
-    second = min(n, 2_c_int64_t)
+    integer(c_int64_t) :: first(2), next(2)
     corners = c_null_ptr
-    if (all(n > 0)) then
-      corners(0) = c_loc(array(1, 1))
-      corners(1) = c_loc(array(second(1), 1))
-      corners(2) = c_loc(array(1, second(2)))
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
     end if
-    outcome = describe_corners(EDDY_F32, storage_size(array)/8, n, corners, field, halo, component_axis)
   end function
 
-  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
-  function describe_f32_2d(array, field, halo, component_axis) result(outcome)
-    real(c_float), intent(in), pointer :: array(:,:)
-    type(eddy_field), intent(out) :: field
+  function array_f32_2d(array, halo, component_axis) result(field)
+    real(c_float), intent(in), pointer, asynchronous :: array(:,:)
     integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
     integer :: outcome
-    if (associated(array)) then
-      outcome = field_of_f32_2d(array, field, halo, component_axis)
-    else
-      outcome = eddy_refuse('the array is not allocated')
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
     end if
+    if (.not. is_in_place(corners, corners_f32_2d(array))) return
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
   end function
 
-  function field_of_f32_3d(array, field, halo, component_axis) result(outcome)
+  function corners_f32_3d(array) result(corners)
     real(c_float), intent(in), target :: array(:,:,:)
-    type(eddy_field), intent(out) :: field
-    integer, intent(in), optional :: halo(:), component_axis
-    integer :: outcome
-    integer(c_int64_t) :: n(3), second(3)
     type(c_ptr) :: corners(0:3)
-    n = shape(array, c_int64_t)
-    second = min(n, 2_c_int64_t)
+    integer(c_int64_t) :: first(3), next(3)
     corners = c_null_ptr
-    if (all(n > 0)) then
-      corners(0) = c_loc(array(1, 1, 1))
-      corners(1) = c_loc(array(second(1), 1, 1))
-      corners(2) = c_loc(array(1, second(2), 1))
-      corners(3) = c_loc(array(1, 1, second(3)))
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
     end if
-    outcome = describe_corners(EDDY_F32, storage_size(array)/8, n, corners, field, halo, component_axis)
   end function
 
-  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
-  function describe_f32_3d(array, field, halo, component_axis) result(outcome)
-    real(c_float), intent(in), pointer :: array(:,:,:)
-    type(eddy_field), intent(out) :: field
+  function array_f32_3d(array, halo, component_axis) result(field)
+    real(c_float), intent(in), pointer, asynchronous :: array(:,:,:)
     integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
     integer :: outcome
-    if (associated(array)) then
-      outcome = field_of_f32_3d(array, field, halo, component_axis)
-    else
-      outcome = eddy_refuse('the array is not allocated')
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
     end if
+    if (.not. is_in_place(corners, corners_f32_3d(array))) return
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
   end function
 
-  function field_of_f32_4d(array, field, halo, component_axis) result(outcome)
+  function corners_f32_4d(array) result(corners)
     real(c_float), intent(in), target :: array(:,:,:,:)
-    type(eddy_field), intent(out) :: field
-    integer, intent(in), optional :: halo(:), component_axis
-    integer :: outcome
-    integer(c_int64_t) :: n(4), second(4)
     type(c_ptr) :: corners(0:4)
-    n = shape(array, c_int64_t)
-    second = min(n, 2_c_int64_t)
+    integer(c_int64_t) :: first(4), next(4)
     corners = c_null_ptr
-    if (all(n > 0)) then
-      corners(0) = c_loc(array(1, 1, 1, 1))
-      corners(1) = c_loc(array(second(1), 1, 1, 1))
-      corners(2) = c_loc(array(1, second(2), 1, 1))
-      corners(3) = c_loc(array(1, 1, second(3), 1))
-      corners(4) = c_loc(array(1, 1, 1, second(4)))
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
     end if
-    outcome = describe_corners(EDDY_F32, storage_size(array)/8, n, corners, field, halo, component_axis)
   end function
 
-  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
-  function describe_f32_4d(array, field, halo, component_axis) result(outcome)
-    real(c_float), intent(in), pointer :: array(:,:,:,:)
-    type(eddy_field), intent(out) :: field
+  function array_f32_4d(array, halo, component_axis) result(field)
+    real(c_float), intent(in), pointer, asynchronous :: array(:,:,:,:)
     integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
     integer :: outcome
-    if (associated(array)) then
-      outcome = field_of_f32_4d(array, field, halo, component_axis)
-    else
-      outcome = eddy_refuse('the array is not allocated')
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
     end if
+    if (.not. is_in_place(corners, corners_f32_4d(array))) return
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
   end function
 
-  function field_of_f64_1d(array, field, halo, component_axis) result(outcome)
+  function corners_f64_1d(array) result(corners)
     real(c_double), intent(in), target :: array(:)
-    type(eddy_field), intent(out) :: field
-    integer, intent(in), optional :: halo(:), component_axis
-    integer :: outcome
-    integer(c_int64_t) :: n(1), second(1)
     type(c_ptr) :: corners(0:1)
-    n = shape(array, c_int64_t)
-    second = min(n, 2_c_int64_t)
+    integer(c_int64_t) :: first(1), next(1)
     corners = c_null_ptr
-    if (all(n > 0)) then
-      corners(0) = c_loc(array(1))
-      corners(1) = c_loc(array(second(1)))
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
     end if
-    outcome = describe_corners(EDDY_F64, storage_size(array)/8, n, corners, field, halo, component_axis)
   end function
 
-  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
-  function describe_f64_1d(array, field, halo, component_axis) result(outcome)
-    real(c_double), intent(in), pointer :: array(:)
-    type(eddy_field), intent(out) :: field
+  function array_f64_1d(array, halo, component_axis) result(field)
+    real(c_double), intent(in), pointer, asynchronous :: array(:)
     integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
     integer :: outcome
-    if (associated(array)) then
-      outcome = field_of_f64_1d(array, field, halo, component_axis)
-    else
-      outcome = eddy_refuse('the array is not allocated')
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
     end if
+    if (.not. is_in_place(corners, corners_f64_1d(array))) return
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
   end function
 
-  function field_of_f64_2d(array, field, halo, component_axis) result(outcome)
+  function corners_f64_2d(array) result(corners)
     real(c_double), intent(in), target :: array(:,:)
-    type(eddy_field), intent(out) :: field
-    integer, intent(in), optional :: halo(:), component_axis
-    integer :: outcome
-    integer(c_int64_t) :: n(2), second(2)
     type(c_ptr) :: corners(0:2)
-    n = shape(array, c_int64_t)
-    second = min(n, 2_c_int64_t)
+    integer(c_int64_t) :: first(2), next(2)
     corners = c_null_ptr
-    if (all(n > 0)) then
-      corners(0) = c_loc(array(1, 1))
-      corners(1) = c_loc(array(second(1), 1))
-      corners(2) = c_loc(array(1, second(2)))
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
     end if
-    outcome = describe_corners(EDDY_F64, storage_size(array)/8, n, corners, field, halo, component_axis)
   end function
 
-  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
-  function describe_f64_2d(array, field, halo, component_axis) result(outcome)
-    real(c_double), intent(in), pointer :: array(:,:)
-    type(eddy_field), intent(out) :: field
+  function array_f64_2d(array, halo, component_axis) result(field)
+    real(c_double), intent(in), pointer, asynchronous :: array(:,:)
     integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
     integer :: outcome
-    if (associated(array)) then
-      outcome = field_of_f64_2d(array, field, halo, component_axis)
-    else
-      outcome = eddy_refuse('the array is not allocated')
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
     end if
+    if (.not. is_in_place(corners, corners_f64_2d(array))) return
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
   end function
 
-  function field_of_f64_3d(array, field, halo, component_axis) result(outcome)
+  function corners_f64_3d(array) result(corners)
     real(c_double), intent(in), target :: array(:,:,:)
-    type(eddy_field), intent(out) :: field
-    integer, intent(in), optional :: halo(:), component_axis
-    integer :: outcome
-    integer(c_int64_t) :: n(3), second(3)
     type(c_ptr) :: corners(0:3)
-    n = shape(array, c_int64_t)
-    second = min(n, 2_c_int64_t)
+    integer(c_int64_t) :: first(3), next(3)
     corners = c_null_ptr
-    if (all(n > 0)) then
-      corners(0) = c_loc(array(1, 1, 1))
-      corners(1) = c_loc(array(second(1), 1, 1))
-      corners(2) = c_loc(array(1, second(2), 1))
-      corners(3) = c_loc(array(1, 1, second(3)))
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
     end if
-    outcome = describe_corners(EDDY_F64, storage_size(array)/8, n, corners, field, halo, component_axis)
   end function
 
-  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
-  function describe_f64_3d(array, field, halo, component_axis) result(outcome)
-    real(c_double), intent(in), pointer :: array(:,:,:)
-    type(eddy_field), intent(out) :: field
+  function array_f64_3d(array, halo, component_axis) result(field)
+    real(c_double), intent(in), pointer, asynchronous :: array(:,:,:)
     integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
     integer :: outcome
-    if (associated(array)) then
-      outcome = field_of_f64_3d(array, field, halo, component_axis)
-    else
-      outcome = eddy_refuse('the array is not allocated')
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
     end if
+    if (.not. is_in_place(corners, corners_f64_3d(array))) return
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
   end function
 
-  function field_of_f64_4d(array, field, halo, component_axis) result(outcome)
+  function corners_f64_4d(array) result(corners)
     real(c_double), intent(in), target :: array(:,:,:,:)
-    type(eddy_field), intent(out) :: field
-    integer, intent(in), optional :: halo(:), component_axis
-    integer :: outcome
-    integer(c_int64_t) :: n(4), second(4)
     type(c_ptr) :: corners(0:4)
-    n = shape(array, c_int64_t)
-    second = min(n, 2_c_int64_t)
+    integer(c_int64_t) :: first(4), next(4)
     corners = c_null_ptr
-    if (all(n > 0)) then
-      corners(0) = c_loc(array(1, 1, 1, 1))
-      corners(1) = c_loc(array(second(1), 1, 1, 1))
-      corners(2) = c_loc(array(1, second(2), 1, 1))
-      corners(3) = c_loc(array(1, 1, second(3), 1))
-      corners(4) = c_loc(array(1, 1, 1, second(4)))
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
     end if
-    outcome = describe_corners(EDDY_F64, storage_size(array)/8, n, corners, field, halo, component_axis)
   end function
 
-  ! The field outlives this call, so the pointer argument makes the compiler refuse a temporary.
-  function describe_f64_4d(array, field, halo, component_axis) result(outcome)
-    real(c_double), intent(in), pointer :: array(:,:,:,:)
-    type(eddy_field), intent(out) :: field
+  function array_f64_4d(array, halo, component_axis) result(field)
+    real(c_double), intent(in), pointer, asynchronous :: array(:,:,:,:)
     integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
     integer :: outcome
-    if (associated(array)) then
-      outcome = field_of_f64_4d(array, field, halo, component_axis)
-    else
-      outcome = eddy_refuse('the array is not allocated')
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
     end if
+    if (.not. is_in_place(corners, corners_f64_4d(array))) return
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_c32_1d(array) result(corners)
+    complex(c_float_complex), intent(in), target :: array(:)
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
+    end if
+  end function
+
+  function array_c32_1d(array, halo, component_axis) result(field)
+    complex(c_float_complex), intent(in), pointer, asynchronous :: array(:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
+    end if
+    if (.not. is_in_place(corners, corners_c32_1d(array))) return
+    outcome = describe_corners(EDDY_C32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_c32_2d(array) result(corners)
+    complex(c_float_complex), intent(in), target :: array(:,:)
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
+    end if
+  end function
+
+  function array_c32_2d(array, halo, component_axis) result(field)
+    complex(c_float_complex), intent(in), pointer, asynchronous :: array(:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
+    end if
+    if (.not. is_in_place(corners, corners_c32_2d(array))) return
+    outcome = describe_corners(EDDY_C32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_c32_3d(array) result(corners)
+    complex(c_float_complex), intent(in), target :: array(:,:,:)
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
+    end if
+  end function
+
+  function array_c32_3d(array, halo, component_axis) result(field)
+    complex(c_float_complex), intent(in), pointer, asynchronous :: array(:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
+    end if
+    if (.not. is_in_place(corners, corners_c32_3d(array))) return
+    outcome = describe_corners(EDDY_C32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_c32_4d(array) result(corners)
+    complex(c_float_complex), intent(in), target :: array(:,:,:,:)
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
+    end if
+  end function
+
+  function array_c32_4d(array, halo, component_axis) result(field)
+    complex(c_float_complex), intent(in), pointer, asynchronous :: array(:,:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
+    end if
+    if (.not. is_in_place(corners, corners_c32_4d(array))) return
+    outcome = describe_corners(EDDY_C32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_c64_1d(array) result(corners)
+    complex(c_double_complex), intent(in), target :: array(:)
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
+    end if
+  end function
+
+  function array_c64_1d(array, halo, component_axis) result(field)
+    complex(c_double_complex), intent(in), pointer, asynchronous :: array(:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
+    end if
+    if (.not. is_in_place(corners, corners_c64_1d(array))) return
+    outcome = describe_corners(EDDY_C64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_c64_2d(array) result(corners)
+    complex(c_double_complex), intent(in), target :: array(:,:)
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
+    end if
+  end function
+
+  function array_c64_2d(array, halo, component_axis) result(field)
+    complex(c_double_complex), intent(in), pointer, asynchronous :: array(:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
+    end if
+    if (.not. is_in_place(corners, corners_c64_2d(array))) return
+    outcome = describe_corners(EDDY_C64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_c64_3d(array) result(corners)
+    complex(c_double_complex), intent(in), target :: array(:,:,:)
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
+    end if
+  end function
+
+  function array_c64_3d(array, halo, component_axis) result(field)
+    complex(c_double_complex), intent(in), pointer, asynchronous :: array(:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
+    end if
+    if (.not. is_in_place(corners, corners_c64_3d(array))) return
+    outcome = describe_corners(EDDY_C64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_c64_4d(array) result(corners)
+    complex(c_double_complex), intent(in), target :: array(:,:,:,:)
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
+    end if
+  end function
+
+  function array_c64_4d(array, halo, component_axis) result(field)
+    complex(c_double_complex), intent(in), pointer, asynchronous :: array(:,:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
+    end if
+    if (.not. is_in_place(corners, corners_c64_4d(array))) return
+    outcome = describe_corners(EDDY_C64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_i32_1d(array) result(corners)
+    integer(c_int32_t), intent(in), target :: array(:)
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
+    end if
+  end function
+
+  function array_i32_1d(array, halo, component_axis) result(field)
+    integer(c_int32_t), intent(in), pointer, asynchronous :: array(:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
+    end if
+    if (.not. is_in_place(corners, corners_i32_1d(array))) return
+    outcome = describe_corners(EDDY_I32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_i32_2d(array) result(corners)
+    integer(c_int32_t), intent(in), target :: array(:,:)
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
+    end if
+  end function
+
+  function array_i32_2d(array, halo, component_axis) result(field)
+    integer(c_int32_t), intent(in), pointer, asynchronous :: array(:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
+    end if
+    if (.not. is_in_place(corners, corners_i32_2d(array))) return
+    outcome = describe_corners(EDDY_I32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_i32_3d(array) result(corners)
+    integer(c_int32_t), intent(in), target :: array(:,:,:)
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
+    end if
+  end function
+
+  function array_i32_3d(array, halo, component_axis) result(field)
+    integer(c_int32_t), intent(in), pointer, asynchronous :: array(:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
+    end if
+    if (.not. is_in_place(corners, corners_i32_3d(array))) return
+    outcome = describe_corners(EDDY_I32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_i32_4d(array) result(corners)
+    integer(c_int32_t), intent(in), target :: array(:,:,:,:)
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
+    end if
+  end function
+
+  function array_i32_4d(array, halo, component_axis) result(field)
+    integer(c_int32_t), intent(in), pointer, asynchronous :: array(:,:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
+    end if
+    if (.not. is_in_place(corners, corners_i32_4d(array))) return
+    outcome = describe_corners(EDDY_I32, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_i64_1d(array) result(corners)
+    integer(c_int64_t), intent(in), target :: array(:)
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
+    end if
+  end function
+
+  function array_i64_1d(array, halo, component_axis) result(field)
+    integer(c_int64_t), intent(in), pointer, asynchronous :: array(:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:1)
+    integer(c_int64_t) :: first(1), next(1)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1)))
+      corners(1) = c_loc(array(next(1)))
+    end if
+    if (.not. is_in_place(corners, corners_i64_1d(array))) return
+    outcome = describe_corners(EDDY_I64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_i64_2d(array) result(corners)
+    integer(c_int64_t), intent(in), target :: array(:,:)
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
+    end if
+  end function
+
+  function array_i64_2d(array, halo, component_axis) result(field)
+    integer(c_int64_t), intent(in), pointer, asynchronous :: array(:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:2)
+    integer(c_int64_t) :: first(2), next(2)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2)))
+      corners(1) = c_loc(array(next(1), first(2)))
+      corners(2) = c_loc(array(first(1), next(2)))
+    end if
+    if (.not. is_in_place(corners, corners_i64_2d(array))) return
+    outcome = describe_corners(EDDY_I64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_i64_3d(array) result(corners)
+    integer(c_int64_t), intent(in), target :: array(:,:,:)
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
+    end if
+  end function
+
+  function array_i64_3d(array, halo, component_axis) result(field)
+    integer(c_int64_t), intent(in), pointer, asynchronous :: array(:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:3)
+    integer(c_int64_t) :: first(3), next(3)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3)))
+      corners(1) = c_loc(array(next(1), first(2), first(3)))
+      corners(2) = c_loc(array(first(1), next(2), first(3)))
+      corners(3) = c_loc(array(first(1), first(2), next(3)))
+    end if
+    if (.not. is_in_place(corners, corners_i64_3d(array))) return
+    outcome = describe_corners(EDDY_I64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  function corners_i64_4d(array) result(corners)
+    integer(c_int64_t), intent(in), target :: array(:,:,:,:)
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
+    end if
+  end function
+
+  function array_i64_4d(array, halo, component_axis) result(field)
+    integer(c_int64_t), intent(in), pointer, asynchronous :: array(:,:,:,:)
+    integer, intent(in), optional :: halo(:), component_axis
+    type(eddy_field) :: field
+    type(c_ptr) :: corners(0:4)
+    integer(c_int64_t) :: first(4), next(4)
+    integer :: outcome
+    field = eddy_field()
+    if (.not. is_allocated(associated(array))) return
+    corners = c_null_ptr
+    if (size(array, kind=c_int64_t) > 0) then
+      first = lbound(array, kind=c_int64_t)
+      next = min(first + 1, ubound(array, kind=c_int64_t))
+      corners(0) = c_loc(array(first(1), first(2), first(3), first(4)))
+      corners(1) = c_loc(array(next(1), first(2), first(3), first(4)))
+      corners(2) = c_loc(array(first(1), next(2), first(3), first(4)))
+      corners(3) = c_loc(array(first(1), first(2), next(3), first(4)))
+      corners(4) = c_loc(array(first(1), first(2), first(3), next(4)))
+    end if
+    if (.not. is_in_place(corners, corners_i64_4d(array))) return
+    outcome = describe_corners(EDDY_I64, storage_size(array)/8, shape(array, c_int64_t), corners, &
+                               field, halo, component_axis)
+  end function
+
+  logical function is_allocated(is_associated)
+    logical, intent(in) :: is_associated
+    is_allocated = is_associated
+    if (.not. is_associated) is_allocated = eddy_refuse('eddy_array: the array is not allocated') == EDDY_OK
+  end function
+
+  ! Given cells%pressure, gfortran points at the type's first member instead. Such an array shows itself by having
+  ! other addresses as an assumed-shape argument than as a pointer.
+  logical function is_in_place(corners, passed_on)
+    type(c_ptr), intent(in) :: corners(:), passed_on(:)
+    is_in_place = all(transfer(corners, [0_c_intptr_t]) == transfer(passed_on, [0_c_intptr_t]))
+    if (is_in_place) return
+    is_in_place = eddy_refuse('eddy_array: this compiler cannot pass a member of an array of derived type in place') &
+                  == EDDY_OK
   end function
 
   function eddy_compressor_create(compressor, threads, cuda_stream, scratch_limit) result(outcome)
@@ -1245,7 +1926,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f32_1d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_1d(array), &
+                               field, halo, component_axis)
     if (outcome /= EDDY_OK) return
     outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
   end function
@@ -1260,7 +1942,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f32_1d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_1d(array), &
+                               field, halo, component_axis)
     if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
   end function
 
@@ -1278,7 +1961,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f32_2d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_2d(array), &
+                               field, halo, component_axis)
     if (outcome /= EDDY_OK) return
     outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
   end function
@@ -1293,7 +1977,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f32_2d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_2d(array), &
+                               field, halo, component_axis)
     if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
   end function
 
@@ -1311,7 +1996,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f32_3d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_3d(array), &
+                               field, halo, component_axis)
     if (outcome /= EDDY_OK) return
     outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
   end function
@@ -1326,7 +2012,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f32_3d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_3d(array), &
+                               field, halo, component_axis)
     if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
   end function
 
@@ -1344,7 +2031,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f32_4d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_4d(array), &
+                               field, halo, component_axis)
     if (outcome /= EDDY_OK) return
     outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
   end function
@@ -1359,7 +2047,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f32_4d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_4d(array), &
+                               field, halo, component_axis)
     if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
   end function
 
@@ -1377,7 +2066,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f64_1d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_1d(array), &
+                               field, halo, component_axis)
     if (outcome /= EDDY_OK) return
     outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
   end function
@@ -1392,7 +2082,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f64_1d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_1d(array), &
+                               field, halo, component_axis)
     if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
   end function
 
@@ -1410,7 +2101,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f64_2d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_2d(array), &
+                               field, halo, component_axis)
     if (outcome /= EDDY_OK) return
     outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
   end function
@@ -1425,7 +2117,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f64_2d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_2d(array), &
+                               field, halo, component_axis)
     if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
   end function
 
@@ -1443,7 +2136,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f64_3d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_3d(array), &
+                               field, halo, component_axis)
     if (outcome /= EDDY_OK) return
     outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
   end function
@@ -1458,7 +2152,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f64_3d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_3d(array), &
+                               field, halo, component_axis)
     if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
   end function
 
@@ -1476,7 +2171,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f64_4d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_4d(array), &
+                               field, halo, component_axis)
     if (outcome /= EDDY_OK) return
     outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
   end function
@@ -1491,7 +2187,8 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     type(eddy_field) :: field
-    outcome = field_of_f64_4d(array, field, halo, component_axis)
+    outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_4d(array), &
+                               field, halo, component_axis)
     if (outcome == EDDY_OK) outcome = decompress_field(compressor, stream, field, start, preview, cuda_stream)
   end function
 
@@ -1520,106 +2217,342 @@ contains
                                          c_loc(range), c_loc(max_error))
   end function
 
-  function eddy_checkpoint_open(directory, settings, execution, checkpoint) result(outcome)
-    character(*), intent(in), optional :: directory
-    type(eddy_checkpoint_settings), intent(in), optional, target :: settings
-    type(eddy_execution), intent(in), optional, target :: execution
-    type(eddy_checkpoint), intent(inout), optional, target :: checkpoint
+  ! Without `comm`, for one process.
+  function open_with_handle(checkpoint, directory, comm, &
+      every_steps, every_seconds, wall_seconds, keep, overrides, effort, read_only, &
+      threads, cuda_stream, scratch_limit) result(outcome)
+    integer, intent(in), optional :: comm
+    type(eddy_checkpoint), intent(out), target :: checkpoint
+    character(*), intent(in) :: directory
+    integer, intent(in), optional :: every_steps, keep, effort, threads
+    real(c_double), intent(in), optional :: every_seconds, wall_seconds
+    character(*), intent(in), optional :: overrides
+    logical, intent(in), optional :: read_only
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer(c_int64_t), intent(in), optional :: scratch_limit
     integer :: outcome
-    character(kind=c_char), allocatable, target :: directory_text(:)
-    type(c_ptr) :: directory_pointer
-    type(c_ptr) :: settings_pointer
-    type(c_ptr) :: execution_pointer
-    type(c_ptr) :: checkpoint_pointer
-    call to_c_text(directory, directory_text, directory_pointer)
-    settings_pointer = c_null_ptr
-    if (present(settings)) settings_pointer = c_loc(settings)
-    execution_pointer = c_null_ptr
-    if (present(execution)) execution_pointer = c_loc(execution)
-    checkpoint_pointer = c_null_ptr
-    if (present(checkpoint)) checkpoint_pointer = c_loc(checkpoint)
-    outcome = c_eddy_checkpoint_open(directory_pointer, settings_pointer, execution_pointer, checkpoint_pointer)
+    type(eddy_checkpoint_settings), target :: settings
+    type(eddy_execution), target :: execution
+    character(kind=c_char), allocatable, target :: directory_text(:), overrides_text(:)
+    type(c_ptr) :: path
+    settings = eddy_checkpoint_settings()
+    if (present(every_steps)) settings%every_steps = every_steps
+    if (present(every_seconds)) settings%every_seconds = every_seconds
+    if (present(wall_seconds)) settings%wall_seconds = wall_seconds
+    if (present(keep)) settings%keep = keep
+    if (present(effort)) settings%effort = effort
+    if (present(read_only)) settings%read_only = merge(1, 0, read_only)
+    call to_c_text(overrides, overrides_text, settings%overrides)
+    call to_c_text(directory, directory_text, path)
+    execution = execution_of(threads, cuda_stream, scratch_limit)
+    if (present(comm)) then
+      outcome = c_eddy_checkpoint_open_mpi(comm, path, c_loc(settings), c_loc(execution), c_loc(checkpoint))
+    else
+      outcome = c_eddy_checkpoint_open(path, c_loc(settings), c_loc(execution), c_loc(checkpoint))
+    end if
   end function
 
-  function eddy_checkpoint_open_mpi(communicator, directory, settings, execution, checkpoint) result(outcome)
-    integer(c_int32_t), intent(in) :: communicator
-    character(*), intent(in), optional :: directory
-    type(eddy_checkpoint_settings), intent(in), optional, target :: settings
-    type(eddy_execution), intent(in), optional, target :: execution
-    type(eddy_checkpoint), intent(inout), optional, target :: checkpoint
+  function open_with_f08(checkpoint, directory, comm, &
+      every_steps, every_seconds, wall_seconds, keep, overrides, effort, read_only, &
+      threads, cuda_stream, scratch_limit) result(outcome)
+    type(MPI_Comm), intent(in) :: comm
+    type(eddy_checkpoint), intent(out), target :: checkpoint
+    character(*), intent(in) :: directory
+    integer, intent(in), optional :: every_steps, keep, effort, threads
+    real(c_double), intent(in), optional :: every_seconds, wall_seconds
+    character(*), intent(in), optional :: overrides
+    logical, intent(in), optional :: read_only
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    integer(c_int64_t), intent(in), optional :: scratch_limit
     integer :: outcome
-    character(kind=c_char), allocatable, target :: directory_text(:)
-    type(c_ptr) :: directory_pointer
-    type(c_ptr) :: settings_pointer
-    type(c_ptr) :: execution_pointer
-    type(c_ptr) :: checkpoint_pointer
-    call to_c_text(directory, directory_text, directory_pointer)
-    settings_pointer = c_null_ptr
-    if (present(settings)) settings_pointer = c_loc(settings)
-    execution_pointer = c_null_ptr
-    if (present(execution)) execution_pointer = c_loc(execution)
-    checkpoint_pointer = c_null_ptr
-    if (present(checkpoint)) checkpoint_pointer = c_loc(checkpoint)
-    outcome = c_eddy_checkpoint_open_mpi(communicator, directory_pointer, settings_pointer, execution_pointer,&
-        & checkpoint_pointer)
+    outcome = open_with_handle(checkpoint, directory, comm%MPI_VAL, &
+      every_steps, every_seconds, wall_seconds, keep, overrides, effort, read_only, &
+      threads, cuda_stream, scratch_limit)
+  end function
+
+  ! `start` is the global index, counted from one, of the first cell that is no ghost.
+  function eddy_checkpoint_register(checkpoint, name, field, global_shape, start, bound, fill, spacing, origin) &
+      result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    type(eddy_field), intent(in), target :: field
+    integer, intent(in), optional :: global_shape(:), start(:)
+    type(eddy_bound), intent(in), optional :: bound
+    real(c_double), intent(in), optional, target :: fill
+    real(c_double), intent(in), optional :: spacing(:), origin(:)
+    type(eddy_variable), target :: variable
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: c_name
+    outcome = EDDY_INVALID_ARGUMENT
+    if (was_refused([field])) return
+    variable = eddy_variable()
+    if (present(global_shape)) then
+      if (size(global_shape) /= min(field%dimensions, 3)) then
+        outcome = eddy_refuse('`global_shape` needs one number for each axis other than the components''')
+        return
+      end if
+      variable%global_shape(:size(global_shape)) = global_shape
+    end if
+    if (present(start)) then
+      if (size(start) /= min(field%dimensions, 3)) then
+        outcome = eddy_refuse('`start` needs one number for each axis other than the components''')
+        return
+      end if
+      variable%start(:size(start)) = start - 1
+    end if
+    if (present(spacing)) then
+      if (size(spacing) /= min(field%dimensions, 3)) then
+        outcome = eddy_refuse('`spacing` needs one number for each axis other than the components''')
+        return
+      end if
+      variable%spacing(:size(spacing)) = spacing
+    end if
+    if (present(origin)) then
+      if (size(origin) /= min(field%dimensions, 3)) then
+        outcome = eddy_refuse('`origin` needs one number for each axis other than the components''')
+        return
+      end if
+      variable%origin(:size(origin)) = origin
+    end if
+    if (any(variable%start < 0)) then
+      outcome = eddy_refuse('`start` counts from 1')
+      return
+    end if
+    if (present(bound)) variable%bound = bound
+    if (present(fill)) variable%fill = c_loc(fill)
+    call to_c_text(name, name_text, c_name)
+    outcome = c_eddy_checkpoint_register(checkpoint%handle, c_name, c_loc(field), c_loc(variable))
+  end function
+
+  ! Whether eddy_array refused one of these, and left the cause as the last error.
+  logical function was_refused(fields)
+    type(eddy_field), intent(in) :: fields(:)
+    was_refused = any(fields%dtype == 0 .and. fields%dimensions == 0)
+    if (was_refused) was_refused = len(eddy_last_error()) > 0
+  end function
+
+  ! Without `name`, from the latest checkpoint. If there is none, info%found is zero and the arrays are untouched.
+  function eddy_checkpoint_restart(checkpoint, fields, info, name) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    type(eddy_field), intent(in), contiguous, target :: fields(:)
+    integer :: outcome
+    type(eddy_restart_info), intent(out), target :: info
+    character(*), intent(in), optional :: name
+    character(:), allocatable :: cause
+    type(c_ptr) :: first
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: c_name
+    call to_c_text(name, name_text, c_name)
+    cause = ''
+    if (was_refused(fields)) cause = eddy_last_error()
+    first = c_null_ptr
+    if (size(fields) > 0) first = c_loc(fields(1))
+    outcome = c_eddy_checkpoint_restart(checkpoint%handle, c_name, first, size(fields, kind=c_int64_t), c_loc(info))
+    if (outcome == EDDY_INVALID_ARGUMENT .and. len(cause) > 0) outcome = eddy_refuse(cause)
+  end function
+
+  ! `saved` becomes EDDY_NOT_DUE, EDDY_SAVED or EDDY_OUT_OF_TIME.
+  function step_i64(checkpoint, step, time, fields, saved, cuda_stream) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    type(eddy_field), intent(in), contiguous, target :: fields(:)
+    integer :: outcome
+    integer(c_int64_t), intent(in) :: step
+    real(c_double), intent(in) :: time
+    integer(c_int32_t), intent(out), optional :: saved
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    character(:), allocatable :: cause
+    type(c_ptr) :: first
+    integer(c_int32_t), target :: done
+    ! This fails only for a handle that the call below refuses too.
+    if (present(cuda_stream)) outcome = eddy_checkpoint_set_stream(checkpoint, cuda_stream)
+    done = EDDY_NOT_DUE
+    cause = ''
+    if (was_refused(fields)) cause = eddy_last_error()
+    first = c_null_ptr
+    if (size(fields) > 0) first = c_loc(fields(1))
+    outcome = c_eddy_checkpoint_step(checkpoint%handle, step, time, first, size(fields, kind=c_int64_t), c_loc(done))
+    if (outcome == EDDY_INVALID_ARGUMENT .and. len(cause) > 0) outcome = eddy_refuse(cause)
+    if (present(saved)) saved = done
+  end function
+
+  function step_i32(checkpoint, step, time, fields, saved, cuda_stream) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    type(eddy_field), intent(in), contiguous, target :: fields(:)
+    integer :: outcome
+    integer(c_int32_t), intent(in) :: step
+    real(c_double), intent(in) :: time
+    integer(c_int32_t), intent(out), optional :: saved
+    integer(c_intptr_t), intent(in), optional :: cuda_stream
+    outcome = step_i64(checkpoint, int(step, c_int64_t), time, fields, saved, cuda_stream)
+  end function
+
+  function due_i32(checkpoint, step, due) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    integer(c_int32_t), intent(in) :: step
+    logical, intent(out) :: due
+    integer :: outcome
+    logical(c_bool), target :: answer
+    answer = .false.
+    outcome = c_eddy_checkpoint_due(checkpoint%handle, int(step, c_int64_t), c_loc(answer))
+    due = answer
+  end function
+
+  function due_i64(checkpoint, step, due) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    integer(c_int64_t), intent(in) :: step
+    logical, intent(out) :: due
+    integer :: outcome
+    logical(c_bool), target :: answer
+    answer = .false.
+    outcome = c_eddy_checkpoint_due(checkpoint%handle, int(step, c_int64_t), c_loc(answer))
+    due = answer
+  end function
+
+  function set_f32(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    real(c_float), intent(in) :: value
+    outcome = eddy_checkpoint_set_real(checkpoint, name, real(value, c_double))
+  end function
+
+  function set_i32(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    integer(c_int32_t), intent(in) :: value
+    outcome = eddy_checkpoint_set_integer(checkpoint, name, int(value, c_int64_t))
+  end function
+
+  function set_text(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    character(*), intent(in) :: value
+    outcome = eddy_checkpoint_set_text(checkpoint, name, value)
+  end function
+
+  function get_f64(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    real(c_double), intent(inout) :: value
+    outcome = eddy_checkpoint_get_real(checkpoint, name, value)
+  end function
+
+  function get_f32(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    real(c_float), intent(inout) :: value
+    real(c_double) :: wide
+    wide = 0
+    outcome = get_f64(checkpoint, name, wide)
+    if (wide > huge(value) .or. wide < -huge(value)) then
+      outcome = eddy_refuse('the value of '//trim(name)//' does not fit 32 bits')
+    end if
+    if (outcome == EDDY_OK) value = real(wide, c_float)
+  end function
+
+  function get_i64(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    integer(c_int64_t), intent(inout) :: value
+    outcome = eddy_checkpoint_get_integer(checkpoint, name, value)
+  end function
+
+  function get_i32(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    integer(c_int32_t), intent(inout) :: value
+    integer(c_int64_t) :: wide
+    wide = 0
+    outcome = get_i64(checkpoint, name, wide)
+    if (wide > huge(value) .or. wide < -huge(value) - 1_c_int64_t) then
+      outcome = eddy_refuse('the value of '//trim(name)//' does not fit 32 bits')
+    end if
+    if (outcome == EDDY_OK) value = int(wide, c_int32_t)
+  end function
+
+  function eddy_checkpoint_get_text(checkpoint, name, value) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    character(:), allocatable, intent(inout) :: value
+    character(kind=c_char), allocatable, target :: letters(:)
+    integer(c_size_t), target :: bytes
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: c_name
+    call to_c_text(name, name_text, c_name)
+    bytes = 0
+    outcome = c_eddy_checkpoint_get_text(checkpoint%handle, c_name, c_null_ptr, 0_c_size_t, c_loc(bytes))
+    if (outcome /= EDDY_OK .and. outcome /= EDDY_BUFFER_TOO_SMALL) return
+    allocate (letters(bytes + 1), source=c_null_char)
+    outcome = c_eddy_checkpoint_get_text(checkpoint%handle, c_name, c_loc(letters), (bytes), c_loc(bytes))
+    if (outcome == EDDY_OK) value = from_c_text(c_loc(letters))
+  end function
+
+  ! For an array of any type, pass transfer(array, [0_int8]).
+  function eddy_checkpoint_set_bytes(checkpoint, name, stream) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    integer(c_int8_t), intent(in), contiguous, target :: stream(:)
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: c_name
+    call to_c_text(name, name_text, c_name)
+    outcome = c_eddy_checkpoint_set_bytes(checkpoint%handle, c_name, first_byte(stream), size(stream, kind=c_size_t))
+  end function
+
+  ! `rank` is an MPI rank of the run that wrote the checkpoint, counted from zero.
+  function eddy_checkpoint_get_bytes(checkpoint, name, rank, stream) result(outcome)
+    type(eddy_checkpoint), intent(in) :: checkpoint
+    character(*), intent(in) :: name
+    integer :: outcome
+    integer, intent(in) :: rank
+    integer(c_int8_t), allocatable, intent(inout) :: stream(:)
+    integer(c_int8_t), allocatable, target :: room(:)
+    integer(c_size_t), target :: bytes
+    integer(c_int64_t) :: writer
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: c_name
+    call to_c_text(name, name_text, c_name)
+    writer = rank
+    bytes = 0
+    outcome = c_eddy_checkpoint_get_bytes(checkpoint%handle, c_name, writer, c_null_ptr, 0_c_size_t, c_loc(bytes))
+    if (outcome /= EDDY_OK .and. outcome /= EDDY_BUFFER_TOO_SMALL) return
+    allocate (room(bytes))
+    outcome = c_eddy_checkpoint_get_bytes(checkpoint%handle, c_name, writer, first_byte(room), (bytes), c_loc(bytes))
+    if (outcome == EDDY_OK) call move_alloc(room, stream)
+  end function
+
+  ! `start` counts from one.
+  function eddy_euler_region(solver, start, shape) result(outcome)
+    type(eddy_euler), intent(in) :: solver
+    integer, intent(out) :: start(3), shape(3)
+    integer :: outcome
+    integer(c_int64_t), target :: from_zero(3), extents(3)
+    from_zero = 0
+    extents = 0
+    outcome = c_eddy_euler_region(solver%handle, c_loc(from_zero), c_loc(extents))
+    start = int(from_zero) + 1
+    shape = int(extents)
   end function
 
   function eddy_checkpoint_close(checkpoint) result(outcome)
-    type(eddy_checkpoint), intent(in) :: checkpoint
+    type(eddy_checkpoint), intent(inout) :: checkpoint
     integer :: outcome
     outcome = c_eddy_checkpoint_close(checkpoint%handle)
-  end function
-
-  function eddy_checkpoint_register(checkpoint, name, field, variable) result(outcome)
-    type(eddy_checkpoint), intent(in) :: checkpoint
-    character(*), intent(in), optional :: name
-    type(eddy_field), intent(in), optional, target :: field
-    type(eddy_variable), intent(in), optional, target :: variable
-    integer :: outcome
-    character(kind=c_char), allocatable, target :: name_text(:)
-    type(c_ptr) :: name_pointer
-    type(c_ptr) :: field_pointer
-    type(c_ptr) :: variable_pointer
-    call to_c_text(name, name_text, name_pointer)
-    field_pointer = c_null_ptr
-    if (present(field)) field_pointer = c_loc(field)
-    variable_pointer = c_null_ptr
-    if (present(variable)) variable_pointer = c_loc(variable)
-    outcome = c_eddy_checkpoint_register(checkpoint%handle, name_pointer, field_pointer, variable_pointer)
+    checkpoint%handle = c_null_ptr
   end function
 
   function eddy_checkpoint_unregister_all(checkpoint) result(outcome)
     type(eddy_checkpoint), intent(in) :: checkpoint
     integer :: outcome
     outcome = c_eddy_checkpoint_unregister_all(checkpoint%handle)
-  end function
-
-  function eddy_checkpoint_step(checkpoint, step, time, fields, count, action) result(outcome)
-    type(eddy_checkpoint), intent(in) :: checkpoint
-    integer(c_int64_t), intent(in) :: step
-    real(c_double), intent(in) :: time
-    type(eddy_field), intent(in), optional, target :: fields(*)
-    integer(c_int64_t), intent(in) :: count
-    integer(c_int32_t), intent(inout), optional, target :: action
-    integer :: outcome
-    type(c_ptr) :: fields_pointer
-    type(c_ptr) :: action_pointer
-    fields_pointer = c_null_ptr
-    if (present(fields)) fields_pointer = c_loc(fields)
-    action_pointer = c_null_ptr
-    if (present(action)) action_pointer = c_loc(action)
-    outcome = c_eddy_checkpoint_step(checkpoint%handle, step, time, fields_pointer, count, action_pointer)
-  end function
-
-  function eddy_checkpoint_due(checkpoint, step, due) result(outcome)
-    type(eddy_checkpoint), intent(in) :: checkpoint
-    integer(c_int64_t), intent(in) :: step
-    logical(c_bool), intent(inout), optional, target :: due
-    integer :: outcome
-    type(c_ptr) :: due_pointer
-    due_pointer = c_null_ptr
-    if (present(due)) due_pointer = c_loc(due)
-    outcome = c_eddy_checkpoint_due(checkpoint%handle, step, due_pointer)
   end function
 
   function eddy_checkpoint_request(checkpoint) result(outcome)
@@ -1639,25 +2572,6 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     outcome = c_eddy_checkpoint_set_stream(checkpoint%handle, stream_pointer(cuda_stream))
-  end function
-
-  function eddy_checkpoint_restart(checkpoint, name, fields, count, info) result(outcome)
-    type(eddy_checkpoint), intent(in) :: checkpoint
-    character(*), intent(in), optional :: name
-    type(eddy_field), intent(in), optional, target :: fields(*)
-    integer(c_int64_t), intent(in) :: count
-    type(eddy_restart_info), intent(inout), optional, target :: info
-    integer :: outcome
-    character(kind=c_char), allocatable, target :: name_text(:)
-    type(c_ptr) :: name_pointer
-    type(c_ptr) :: fields_pointer
-    type(c_ptr) :: info_pointer
-    call to_c_text(name, name_text, name_pointer)
-    fields_pointer = c_null_ptr
-    if (present(fields)) fields_pointer = c_loc(fields)
-    info_pointer = c_null_ptr
-    if (present(info)) info_pointer = c_loc(info)
-    outcome = c_eddy_checkpoint_restart(checkpoint%handle, name_pointer, fields_pointer, count, info_pointer)
   end function
 
   function eddy_checkpoint_set_real(checkpoint, name, value) result(outcome)
@@ -1696,18 +2610,6 @@ contains
     outcome = c_eddy_checkpoint_set_text(checkpoint%handle, name_pointer, value_pointer)
   end function
 
-  function eddy_checkpoint_set_bytes(checkpoint, name, data, bytes) result(outcome)
-    type(eddy_checkpoint), intent(in) :: checkpoint
-    character(*), intent(in), optional :: name
-    type(c_ptr), intent(in) :: data
-    integer(c_size_t), intent(in) :: bytes
-    integer :: outcome
-    character(kind=c_char), allocatable, target :: name_text(:)
-    type(c_ptr) :: name_pointer
-    call to_c_text(name, name_text, name_pointer)
-    outcome = c_eddy_checkpoint_set_bytes(checkpoint%handle, name_pointer, data, bytes)
-  end function
-
   function eddy_checkpoint_get_real(checkpoint, name, value) result(outcome)
     type(eddy_checkpoint), intent(in) :: checkpoint
     character(*), intent(in), optional :: name
@@ -1734,39 +2636,6 @@ contains
     value_pointer = c_null_ptr
     if (present(value)) value_pointer = c_loc(value)
     outcome = c_eddy_checkpoint_get_integer(checkpoint%handle, name_pointer, value_pointer)
-  end function
-
-  function eddy_checkpoint_get_text(checkpoint, name, text, capacity, bytes) result(outcome)
-    type(eddy_checkpoint), intent(in) :: checkpoint
-    character(*), intent(in), optional :: name
-    type(c_ptr), intent(in) :: text
-    integer(c_size_t), intent(in) :: capacity
-    integer(c_size_t), intent(inout), optional, target :: bytes
-    integer :: outcome
-    character(kind=c_char), allocatable, target :: name_text(:)
-    type(c_ptr) :: name_pointer
-    type(c_ptr) :: bytes_pointer
-    call to_c_text(name, name_text, name_pointer)
-    bytes_pointer = c_null_ptr
-    if (present(bytes)) bytes_pointer = c_loc(bytes)
-    outcome = c_eddy_checkpoint_get_text(checkpoint%handle, name_pointer, text, capacity, bytes_pointer)
-  end function
-
-  function eddy_checkpoint_get_bytes(checkpoint, name, rank, data, capacity, bytes) result(outcome)
-    type(eddy_checkpoint), intent(in) :: checkpoint
-    character(*), intent(in), optional :: name
-    integer(c_int64_t), intent(in) :: rank
-    type(c_ptr), intent(in) :: data
-    integer(c_size_t), intent(in) :: capacity
-    integer(c_size_t), intent(inout), optional, target :: bytes
-    integer :: outcome
-    character(kind=c_char), allocatable, target :: name_text(:)
-    type(c_ptr) :: name_pointer
-    type(c_ptr) :: bytes_pointer
-    call to_c_text(name, name_text, name_pointer)
-    bytes_pointer = c_null_ptr
-    if (present(bytes)) bytes_pointer = c_loc(bytes)
-    outcome = c_eddy_checkpoint_get_bytes(checkpoint%handle, name_pointer, rank, data, capacity, bytes_pointer)
   end function
 
   function eddy_checkpoint_variable_info(checkpoint, name, info) result(outcome)
@@ -1849,14 +2718,14 @@ contains
   end function
 
   function eddy_device_free(pointer) result(outcome)
-    type(c_ptr), intent(in) :: pointer
+    type(c_ptr), value :: pointer
     integer :: outcome
     outcome = c_eddy_device_free(pointer)
   end function
 
   function eddy_copy(to, from, bytes, cuda_stream) result(outcome)
-    type(c_ptr), intent(in) :: to
-    type(c_ptr), intent(in) :: from
+    type(c_ptr), value :: to
+    type(c_ptr), value :: from
     integer(c_size_t), intent(in) :: bytes
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
@@ -1982,20 +2851,6 @@ contains
     integer :: outcome
     outcome = c_eddy_euler_destroy(solver%handle)
     solver%handle = c_null_ptr
-  end function
-
-  function eddy_euler_region(solver, start, shape) result(outcome)
-    type(eddy_euler), intent(in) :: solver
-    integer(c_int64_t), intent(inout), optional, target :: start(*)
-    integer(c_int64_t), intent(inout), optional, target :: shape(*)
-    integer :: outcome
-    type(c_ptr) :: start_pointer
-    type(c_ptr) :: shape_pointer
-    start_pointer = c_null_ptr
-    if (present(start)) start_pointer = c_loc(start)
-    shape_pointer = c_null_ptr
-    if (present(shape)) shape_pointer = c_loc(shape)
-    outcome = c_eddy_euler_region(solver%handle, start_pointer, shape_pointer)
   end function
 
   function eddy_euler_set_case(solver, number) result(outcome)

@@ -3,7 +3,10 @@
 #define EDDYPACK_HPP
 
 #include <algorithm>
+#include <complex>
 #include <cstdint>
+#include <cstdio>
+#include <exception>
 #include <memory>
 #include <stdexcept>
 #include <string>
@@ -64,6 +67,10 @@ struct Axes {
 
 constexpr eddy_dtype dtype_of(const float *) { return EDDY_F32; }
 constexpr eddy_dtype dtype_of(const double *) { return EDDY_F64; }
+constexpr eddy_dtype dtype_of(const std::complex<float> *) { return EDDY_C32; }
+constexpr eddy_dtype dtype_of(const std::complex<double> *) { return EDDY_C64; }
+constexpr eddy_dtype dtype_of(const int32_t *) { return EDDY_I32; }
+constexpr eddy_dtype dtype_of(const int64_t *) { return EDDY_I64; }
 
 // A view of an array in host or device memory, by default contiguous and in C order. The shape leaves out the halo.
 template <class T>
@@ -114,6 +121,8 @@ public:
     Options &codec(eddy_codec value) { return raw_.codec = value, *this; }
     Options &name(const std::string &value) { return name_ = value, *this; }
     Options &ranges(const std::vector<eddy_range> &values) { return ranges_ = values, *this; }
+
+    eddy_bound bound() const noexcept { return raw_.bound; }
 
     // Points into this object.
     eddy_options resolve(const eddy_field *field) const {
@@ -211,6 +220,181 @@ public:
         check(eddy_preview(get(), stream.data, stream.size, factor, field.writable()));
     }
     void verify(Bytes stream) { check(eddy_verify(get(), stream.data, stream.size)); }
+};
+
+// When a Checkpoint writes, and what it keeps.
+class Settings {
+public:
+    Settings &every_steps(int64_t steps) { return raw_.every_steps = steps, *this; }
+    Settings &every_seconds(double seconds) { return raw_.every_seconds = seconds, *this; }
+    Settings &wall_seconds(double seconds) { return raw_.wall_seconds = seconds, *this; }
+    Settings &keep(int64_t count) { return raw_.keep = count, *this; }
+    Settings &overrides(const std::string &path) { return overrides_ = path, *this; }
+    Settings &effort(eddy_effort value) { return raw_.effort = value, *this; }
+    Settings &read_only() { return raw_.read_only = 1, *this; }
+
+    // Points into this object.
+    eddy_checkpoint_settings resolve() const {
+        eddy_checkpoint_settings raw = raw_;
+        raw.size = sizeof raw;
+        raw.overrides = overrides_.empty() ? nullptr : overrides_.c_str();
+        return raw;
+    }
+
+private:
+    eddy_checkpoint_settings raw_{};
+    std::string overrides_;
+};
+
+// Where an array lies in the global grid, and how it is stored: by default it is the whole field, without loss.
+class Variable {
+public:
+    Variable &box(Axes global_shape, Axes start) {
+        global_shape.copy_to(raw_.global_shape, global_shape.count);
+        return start.copy_to(raw_.start, global_shape.count), *this;
+    }
+    Variable &bound(const Options &options) { return raw_.bound = options.bound(), *this; }
+    Variable &fill(double value) { return fill_ = {value}, *this; }
+    Variable &spacing(double x, double y = 0, double z = 0) { return set(raw_.spacing, x, y, z); }
+    Variable &origin(double x, double y = 0, double z = 0) { return set(raw_.origin, x, y, z); }
+
+    // Points into this object.
+    eddy_variable resolve() const {
+        eddy_variable raw = raw_;
+        raw.size = sizeof raw;
+        raw.fill = fill_.empty() ? nullptr : fill_.data();
+        return raw;
+    }
+
+private:
+    Variable &set(double *to, double x, double y, double z) { return to[0] = x, to[1] = y, to[2] = z, *this; }
+    eddy_variable raw_{};
+    std::vector<double> fill_;
+};
+
+// A directory of checkpoints. It keeps no address: step and restart take the arrays as they are then, in the order
+// that they were added, as Fields or as one std::vector<eddy_field>. Opening, restart, step, due, wait and close are
+// collective.
+class Checkpoint {
+public:
+    // For one process.
+    explicit Checkpoint(const std::string &directory, const Settings &settings = {}, const Execution &execution = {}) {
+        auto raw = settings.resolve();
+        check(eddy_checkpoint_open(directory.c_str(), &raw, execution.get(), &handle_));
+    }
+    // `communicator` comes from eddy_communicator, in eddypack_mpi.h.
+    Checkpoint(int32_t communicator, const std::string &directory, const Settings &settings = {},
+               const Execution &execution = {}) {
+        auto raw = settings.resolve();
+        check(eddy_checkpoint_open_mpi(communicator, directory.c_str(), &raw, execution.get(), &handle_));
+        has_peers_ = true;
+    }
+    Checkpoint(const Checkpoint &) = delete;
+    Checkpoint &operator=(const Checkpoint &) = delete;
+
+    // Closes, and prints any failure. An exception that may be this rank's alone leaves the handle open instead,
+    // since closing would wait for ranks that never come.
+    ~Checkpoint() {
+        if (has_peers_ && !failed_together_ && exceptions() > exceptions_) return;
+        if (eddy_checkpoint_close(handle_) != EDDY_OK) std::fprintf(stderr, "eddypack: %s\n", eddy_last_error());
+    }
+    eddy_checkpoint *get() const noexcept { return handle_; }
+
+    template <class T>
+    void add(const std::string &name, const Field<T> &field, const Variable &variable = {}) {
+        auto raw = variable.resolve();
+        check(eddy_checkpoint_register(get(), name.c_str(), field.get(), &raw));
+    }
+    void remove_all() { check(eddy_checkpoint_unregister_all(get())); }
+
+    // An empty name means the latest. With no checkpoint yet, `found` is zero and the arrays are untouched.
+    eddy_restart_info restart(const std::string &name, const std::vector<eddy_field> &fields) {
+        eddy_restart_info info{};
+        info.size = sizeof info;
+        return together(eddy_checkpoint_restart(get(), name.c_str(), fields.data(), count(fields), &info)), info;
+    }
+    template <class... T>
+    eddy_restart_info restart(const std::string &name, const Field<T> &...fields) {
+        return restart(name, std::vector<eddy_field>{*fields.writable()...});
+    }
+    template <class... T>
+    eddy_restart_info restart(const Field<T> &...fields) {
+        return restart("", fields...);
+    }
+
+    eddy_step_outcome step(int64_t step, double time, const std::vector<eddy_field> &fields) {
+        eddy_step_outcome outcome = EDDY_NOT_DUE;
+        return together(eddy_checkpoint_step(get(), step, time, fields.data(), count(fields), &outcome)), outcome;
+    }
+    template <class... T>
+    eddy_step_outcome step(int64_t number, double time, const Field<T> &...fields) {
+        return step(number, time, std::vector<eddy_field>{*fields.get()...});
+    }
+    bool due(int64_t step) {
+        bool is_due = false;
+        return together(eddy_checkpoint_due(get(), step, &is_due)), is_due;
+    }
+    void request() { check(eddy_checkpoint_request(get())); }
+    void set_stream(void *cuda_stream) { check(eddy_checkpoint_set_stream(get(), cuda_stream)); }
+    void wait() { together(eddy_checkpoint_wait(get())); }
+    void close() {
+        eddy_checkpoint *handle = handle_;
+        handle_ = nullptr;
+        check(eddy_checkpoint_close(handle));
+    }
+
+    void set_real(const char *name, double value) { check(eddy_checkpoint_set_real(get(), name, value)); }
+    void set_integer(const char *name, int64_t value) { check(eddy_checkpoint_set_integer(get(), name, value)); }
+    void set_text(const char *name, const std::string &value) {
+        check(eddy_checkpoint_set_text(get(), name, value.c_str()));
+    }
+    void set_bytes(const char *name, Bytes bytes) {
+        check(eddy_checkpoint_set_bytes(get(), name, bytes.data, bytes.size));
+    }
+
+    double get_real(const char *name) {
+        double value = 0;
+        return check(eddy_checkpoint_get_real(get(), name, &value)), value;
+    }
+    int64_t get_integer(const char *name) {
+        int64_t value = 0;
+        return check(eddy_checkpoint_get_integer(get(), name, &value)), value;
+    }
+    std::string get_text(const char *name) { return read<std::string>(eddy_checkpoint_get_text, name); }
+    std::vector<uint8_t> get_bytes(const char *name, int64_t rank) {
+        return read<std::vector<uint8_t>>(eddy_checkpoint_get_bytes, name, rank);
+    }
+    eddy_variable_info variable_info(const char *name) {
+        eddy_variable_info info{};
+        info.size = sizeof info;
+        return check(eddy_checkpoint_variable_info(get(), name, &info)), info;
+    }
+
+private:
+    static int64_t count(const std::vector<eddy_field> &fields) { return static_cast<int64_t>(fields.size()); }
+    static int exceptions() noexcept {
+#ifdef __cpp_lib_uncaught_exceptions
+        return std::uncaught_exceptions();
+#else
+        return std::uncaught_exception();
+#endif
+    }
+    void together(eddy_status status) { failed_together_ = status != EDDY_OK, check(status); }
+
+    // Asks for the size, and then for the contents.
+    template <class Container, class Get, class... Arguments>
+    Container read(Get call, Arguments... arguments) {
+        size_t bytes = 0;
+        eddy_status status = call(get(), arguments..., nullptr, 0, &bytes);
+        if (status != EDDY_BUFFER_TOO_SMALL) check(status);
+        Container contents(bytes, 0);
+        if (bytes > 0) check(call(get(), arguments..., &contents[0], bytes, &bytes));
+        return contents;
+    }
+
+    eddy_checkpoint *handle_ = nullptr;
+    int exceptions_ = exceptions();
+    bool has_peers_ = false, failed_together_ = false;
 };
 
 // GPU memory, for hosts that have no CUDA toolkit.

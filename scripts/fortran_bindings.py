@@ -22,7 +22,22 @@ POINTER = ("type(c_ptr)", "c_null_ptr", 8)
 HANDLES: list[str] = re.findall(r"typedef struct (\w+) \1;", HEADER)
 
 # C does not say which pointers are to arrays.
-ARRAY_ARGUMENTS = {"ranges", "start", "shape", "spacing", "origin", "fields", "periodic", "octants", "energies", "errors", "levels", "residuals", "weights", "gradients"}
+ARRAY_ARGUMENTS = {
+    "ranges",
+    "start",
+    "shape",
+    "spacing",
+    "origin",
+    "fields",
+    "periodic",
+    "octants",
+    "energies",
+    "errors",
+    "levels",
+    "residuals",
+    "weights",
+    "gradients",
+}
 NATIVE_DEFAULTS = {("eddy_field", "order"): "EDDY_FORTRAN_ORDER"}
 
 
@@ -119,6 +134,7 @@ def interfaces() -> str:
 
 def wrapper(name: str) -> list[str]:
     result, arguments = FUNCTIONS[name]
+    frees = name.endswith(("_destroy", "_close"))
     dummies, local, before, passed = [], [], [], []
     for a in arguments:
         dimension = "(*)" if a.name in ARRAY_ARGUMENTS else ""
@@ -130,7 +146,7 @@ def wrapper(name: str) -> list[str]:
             dummies.append(f"{'logical' if is_flag else a.fortran_type()}, intent(in) :: {a.name}")
             passed.append(f"logical({a.name}, c_bool)" if is_flag else a.name)
         elif a.base in HANDLES and a.pointers == 1:
-            dummies.append(f"type({a.base}), intent({'inout' if name.endswith('_destroy') else 'in'}) :: {a.name}")
+            dummies.append(f"type({a.base}), intent({'inout' if frees else 'in'}) :: {a.name}")
             passed.append(f"{a.name}%handle")
         elif a.is_text():
             dummies.append(f"character(*), intent(in), optional :: {a.name}")
@@ -139,7 +155,8 @@ def wrapper(name: str) -> list[str]:
             before.append(f"call to_c_text({a.name}, {a.name}_text, {a.name}_pointer)")
             passed.append(f"{a.name}_pointer")
         elif a.base in ("void", "char") and a.pointers == 1:
-            dummies.append(f"type(c_ptr), intent(in) :: {a.name}")
+            # With intent(in), gfortran would take the memory behind the pointer to be unchanged too.
+            dummies.append(f"type(c_ptr), value :: {a.name}")
             passed.append(a.name)
         else:
             kind = POINTER[0] if a.pointers > 1 and a.base not in HANDLES else a.fortran_type()
@@ -153,7 +170,7 @@ def wrapper(name: str) -> list[str]:
         body = [*dummies, "character(:), allocatable :: outcome", *local, *before, f"outcome = from_c_text({call})"]
     else:
         body = [*dummies, "integer :: outcome", *local, *before, f"outcome = {call}"]
-    if name.endswith("_destroy"):
+    if frees:
         body.append(f"{arguments[0].name}%handle = c_null_ptr")
     return [f"{signature(name, arguments)} result(outcome)", *(f"  {line}" for line in body), "end function", ""]
 

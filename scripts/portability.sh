@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Checks the awkward builds that clusters need, all or those named. Needs micromamba, and Debian for aarch64.
+# Checks the awkward builds that clusters need, all or those named. Needs micromamba, and Debian.
 #   cluster  installs offline from vendored crates, with MPICH and CUDA 12, and runs ffi_tests/ on the result
 #   cray     the same tree again, with MPI found as Cray's environment has it
 #   flang    the Fortran module and its tests under a second compiler
@@ -9,7 +9,7 @@ cd "$(dirname "$0")/.."
 . scripts/tools.sh
 
 conda_environment() {
-    [ -d "$cache/$1" ] || micromamba create --yes --quiet --prefix "$cache/$1" --channel conda-forge "${@:2}"
+    [ -d "$cache/$1" ] || micromamba create --yes --prefix "$cache/$1" --channel conda-forge "${@:2}"
 }
 
 # Installs to $1 from a copy of the tree that has its crates with it, and an empty cargo home.
@@ -36,10 +36,10 @@ check_cray() {
 }
 
 check_flang() {
-    conda_environment flang flang flang-rt_linux-64
+    install_packages flang-19
     NVCC='' cargo build --locked
-    "$cache/flang/bin/flang" -std=f2018 -Werror -module-dir "$scratch" -o "$scratch/streams" include/eddypack.f90 \
-        ffi_tests/{checks,streams}.f90 -Ltarget/debug -leddypack -Wl,-rpath,"$PWD/target/debug:$cache/flang/lib"
+    flang-new-19 -std=f2018 -Werror -module-dir "$scratch" -o "$scratch/streams" include/eddypack.f90 \
+        ffi_tests/{checks,streams}.f90 -Ltarget/debug -leddypack -Wl,-rpath,"$PWD/target/debug"
     "$scratch/streams"
 }
 

@@ -36,7 +36,7 @@ check_rust() {
 check_interfaces() {
     # With the tests' own targets, so that this shares their build.
     cargo build --locked --features mpi --lib --bins --tests
-    scripts/install.sh --prefix "$scratch/prefix" --mpi --from "$built"
+    scripts/install.sh --prefix "$scratch/prefix" --from "$built"
     test_prefix "$scratch/prefix"
     python3 ffi_tests/peers_test.py "$PWD/scripts/peers.py" "$scratch/prefix/bin/eddypack"
 }

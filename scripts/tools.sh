@@ -59,7 +59,7 @@ test_prefix() {
     cp -r ffi_tests examples "$build"
     cmake --log-level=WARNING -S "$build/ffi_tests" -B "$build/build" -DCMAKE_PREFIX_PATH="$prefix" "$@"
     cmake --build "$build/build" --parallel "$(nproc)" -- --silent
-    ctest --test-dir "$build/build" --output-on-failure --no-tests=error --timeout 300
+    (cd "$build/build" && ctest --output-on-failure --no-tests=error --timeout 300)
 }
 
 # Calls check_NAME for each name, with a directory $scratch that goes afterwards.
