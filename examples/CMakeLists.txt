@@ -12,6 +12,9 @@ target_link_libraries(ghosted_array eddypack::eddypack m)
 add_executable(advection advection.f90)
 target_link_libraries(advection eddypack::fortran MPI::MPI_Fortran)
 
+add_executable(reconstruct_in_situ reconstruct_in_situ.c)
+target_link_libraries(reconstruct_in_situ eddypack::eddypack MPI::MPI_C m)
+
 # The CUDA driver alone is enough, so a wheel's or conda's nvcc serves as well as a whole toolkit.
 find_program(NVCC NAMES "$ENV{NVCC}" nvcc)
 get_filename_component(toolkit "${NVCC}/../.." ABSOLUTE)

@@ -68,6 +68,12 @@ test(example_fortran ${restarts} examples/advection ${mpirun})
 gpu_test(example_cpp ${restarts} examples/wave ${mpirun})
 test(temporaries bash "${CMAKE_CURRENT_SOURCE_DIR}/temporaries.sh" "${CMAKE_Fortran_COMPILER}" -Ieddypack_modules)
 
+program(reconstruction reconstruction.f90 checks MPI::MPI_Fortran)
+test(reconstruction ${mpirun} 2 ./reconstruction)
+test(reconstruct_in_situ ${mpirun} 2 examples/reconstruct_in_situ 16)
+# The simulator would take minutes over this.
+set_tests_properties(reconstruct_in_situ PROPERTIES ENVIRONMENT PTXSIM_DEVICES=0)
+
 if(TARGET cuda_driver)
   program(device device.c eddypack::eddypack cuda_driver)
 endif()

@@ -40,6 +40,29 @@ module eddypack
   integer(c_int32_t), parameter, public :: EDDY_VORTICITY = 1
   integer(c_int32_t), parameter, public :: EDDY_ENSTROPHY = 2
   integer(c_int32_t), parameter, public :: EDDY_DISSIPATION = 3
+  integer(c_int32_t), parameter, public :: EDDY_PRIMITIVE_VARIABLES = 0
+  integer(c_int32_t), parameter, public :: EDDY_CONSERVED_VARIABLES = 1
+  integer(c_int32_t), parameter, public :: EDDY_PLAIN_VARIABLES = 2
+  integer(c_int32_t), parameter, public :: EDDY_RANDOM_CELLS = 0
+  integer(c_int32_t), parameter, public :: EDDY_CLUSTERED_CELLS = 1
+  integer(c_int32_t), parameter, public :: EDDY_LINES_OF_CELLS = 2
+  integer(c_int32_t), parameter, public :: EDDY_STEERED = 0
+  integer(c_int32_t), parameter, public :: EDDY_STEERED_UNTRAINED = 1
+  integer(c_int32_t), parameter, public :: EDDY_STEERED_FITTED = 2
+  integer(c_int32_t), parameter, public :: EDDY_NEAREST_CELL = 3
+  integer(c_int32_t), parameter, public :: EDDY_LOCAL_KRIGING = 4
+  integer(c_int32_t), parameter, public :: EDDY_GRAPHGPS = 5
+  integer(c_int32_t), parameter, public :: EDDY_BASELINE_CNN = 6
+  integer(c_int32_t), parameter, public :: EDDY_BASELINE_GAT = 7
+  integer(c_int32_t), parameter, public :: EDDY_BASELINE_AUTOENCODER = 8
+  integer(c_int32_t), parameter, public :: EDDY_BASELINE_TRANSFORMER = 9
+  integer(c_int32_t), parameter, public :: EDDY_SHOCK_AWARE_GAT = 0
+  integer(c_int32_t), parameter, public :: EDDY_GAT = 1
+  integer(c_int32_t), parameter, public :: EDDY_GCN = 2
+  integer(c_int32_t), parameter, public :: EDDY_SAGE = 3
+  integer(c_int32_t), parameter, public :: EDDY_MAMBA2 = 0
+  integer(c_int32_t), parameter, public :: EDDY_LINEAR_TRANSFORMER = 1
+  integer(c_int32_t), parameter, public :: EDDY_EXPHORMER = 2
   integer(c_int32_t), parameter, public :: EDDY_ZERO_GRADIENT = 0
   integer(c_int32_t), parameter, public :: EDDY_PERIODIC = 1
   integer(c_int32_t), parameter, public :: EDDY_REFLECTING = 2
@@ -76,6 +99,10 @@ module eddypack
   end type
 
   type, bind(c), public :: eddy_physics
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_reconstructor
     type(c_ptr) :: handle = c_null_ptr
   end type
 
@@ -192,6 +219,47 @@ module eddypack
     real(c_double) :: psnr = 0
   end type
 
+  type, bind(c), public :: eddy_reconstructor_setup
+    integer(c_size_t) :: size = 72
+    integer(c_int64_t) :: start(3) = 0
+    real(c_double) :: spacing(3) = 0
+    real(c_double) :: gamma = 0
+    integer(c_int32_t) :: variables = 0
+    integer(c_int32_t) :: reserved = 0
+  end type
+
+  type, bind(c), public :: eddy_sampling
+    integer(c_size_t) :: size = 32
+    real(c_double) :: known = 0
+    integer(c_int64_t) :: seed = 0
+    integer(c_int32_t) :: pattern = 0
+    integer(c_int32_t) :: reserved = 0
+  end type
+
+  type, bind(c), public :: eddy_reconstruction
+    integer(c_size_t) :: size = 56
+    integer(c_int32_t) :: method = 0
+    integer(c_int32_t) :: passes = 0
+    integer(c_int64_t) :: steps = 0
+    integer(c_int64_t) :: seed = 0
+    real(c_double) :: rate = 0
+    integer(c_int32_t) :: local_layer = 0
+    integer(c_int32_t) :: global_layer = 0
+    integer(c_int32_t) :: reach = 0
+    logical(c_bool) :: dense = .false.
+    logical(c_bool) :: unmasked = .false.
+    logical(c_bool) :: as_released = .false.
+    logical(c_bool) :: reserved = .false.
+  end type
+
+  type, bind(c), public :: eddy_reconstructor_progress
+    integer(c_size_t) :: size = 40
+    integer(c_int64_t) :: steps = 0
+    integer(c_int64_t) :: snapshots = 0
+    real(c_double) :: seconds = 0
+    real(c_double) :: loss = 0
+  end type
+
   type, bind(c), public :: eddy_domain
     integer(c_int64_t) :: shape(3) = 0
     real(c_double) :: spacing(3) = 0
@@ -284,6 +352,14 @@ module eddypack
   public :: c_eddy_derive, eddy_derive
   public :: c_eddy_measure_flow, eddy_measure_flow
   public :: c_eddy_compare, eddy_compare
+  public :: c_eddy_reconstructor_create, eddy_reconstructor_create
+  public :: c_eddy_reconstructor_create_mpi, eddy_reconstructor_create_mpi
+  public :: c_eddy_reconstructor_destroy, eddy_reconstructor_destroy
+  public :: c_eddy_sample, eddy_sample
+  public :: c_eddy_reconstruct, eddy_reconstruct
+  public :: c_eddy_reconstructor_train, eddy_reconstructor_train
+  public :: c_eddy_reconstructor_load_model, eddy_reconstructor_load_model
+  public :: c_eddy_reconstructor_save_model, eddy_reconstructor_save_model
   public :: c_eddy_euler_create, eddy_euler_create
   public :: c_eddy_euler_create_mpi, eddy_euler_create_mpi
   public :: c_eddy_euler_destroy, eddy_euler_destroy
@@ -600,6 +676,69 @@ module eddypack
       type(c_ptr), value :: fill
       type(c_ptr), value :: errors
       integer(c_int) :: c_eddy_compare
+    end function
+    function c_eddy_reconstructor_create(setup, execution, reconstructor) bind(c, name='eddy_reconstructor_create')
+      import
+      type(c_ptr), value :: setup
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: reconstructor
+      integer(c_int) :: c_eddy_reconstructor_create
+    end function
+    function c_eddy_reconstructor_create_mpi(communicator, setup, execution, reconstructor) bind(c,&
+        & name='eddy_reconstructor_create_mpi')
+      import
+      integer(c_int32_t), value :: communicator
+      type(c_ptr), value :: setup
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: reconstructor
+      integer(c_int) :: c_eddy_reconstructor_create_mpi
+    end function
+    function c_eddy_reconstructor_destroy(reconstructor) bind(c, name='eddy_reconstructor_destroy')
+      import
+      type(c_ptr), value :: reconstructor
+      integer(c_int) :: c_eddy_reconstructor_destroy
+    end function
+    function c_eddy_sample(reconstructor, full, sparse, sampling) bind(c, name='eddy_sample')
+      import
+      type(c_ptr), value :: reconstructor
+      type(c_ptr), value :: full
+      type(c_ptr), value :: sparse
+      type(c_ptr), value :: sampling
+      integer(c_int) :: c_eddy_sample
+    end function
+    function c_eddy_reconstruct(reconstructor, field, later, dt, how, uncertainty) bind(c, name='eddy_reconstruct')
+      import
+      type(c_ptr), value :: reconstructor
+      type(c_ptr), value :: field
+      type(c_ptr), value :: later
+      real(c_double), value :: dt
+      type(c_ptr), value :: how
+      type(c_ptr), value :: uncertainty
+      integer(c_int) :: c_eddy_reconstruct
+    end function
+    function c_eddy_reconstructor_train(reconstructor, field, later, dt, sampling, seconds, progress) bind(c,&
+        & name='eddy_reconstructor_train')
+      import
+      type(c_ptr), value :: reconstructor
+      type(c_ptr), value :: field
+      type(c_ptr), value :: later
+      real(c_double), value :: dt
+      type(c_ptr), value :: sampling
+      real(c_double), value :: seconds
+      type(c_ptr), value :: progress
+      integer(c_int) :: c_eddy_reconstructor_train
+    end function
+    function c_eddy_reconstructor_load_model(reconstructor, path) bind(c, name='eddy_reconstructor_load_model')
+      import
+      type(c_ptr), value :: reconstructor
+      type(c_ptr), value :: path
+      integer(c_int) :: c_eddy_reconstructor_load_model
+    end function
+    function c_eddy_reconstructor_save_model(reconstructor, path) bind(c, name='eddy_reconstructor_save_model')
+      import
+      type(c_ptr), value :: reconstructor
+      type(c_ptr), value :: path
+      integer(c_int) :: c_eddy_reconstructor_save_model
     end function
     function c_eddy_euler_create(setup, execution, solver) bind(c, name='eddy_euler_create')
       import
@@ -2809,6 +2948,135 @@ contains
     errors_pointer = c_null_ptr
     if (present(errors)) errors_pointer = c_loc(errors)
     outcome = c_eddy_compare(physics%handle, original_pointer, decoded_pointer, fill_pointer, errors_pointer)
+  end function
+
+  function eddy_reconstructor_create(setup, execution, reconstructor) result(outcome)
+    type(eddy_reconstructor_setup), intent(in), optional, target :: setup
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_reconstructor), intent(inout), optional, target :: reconstructor
+    integer :: outcome
+    type(c_ptr) :: setup_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: reconstructor_pointer
+    setup_pointer = c_null_ptr
+    if (present(setup)) setup_pointer = c_loc(setup)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    reconstructor_pointer = c_null_ptr
+    if (present(reconstructor)) reconstructor_pointer = c_loc(reconstructor)
+    outcome = c_eddy_reconstructor_create(setup_pointer, execution_pointer, reconstructor_pointer)
+  end function
+
+  function eddy_reconstructor_create_mpi(communicator, setup, execution, reconstructor) result(outcome)
+    integer(c_int32_t), intent(in) :: communicator
+    type(eddy_reconstructor_setup), intent(in), optional, target :: setup
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_reconstructor), intent(inout), optional, target :: reconstructor
+    integer :: outcome
+    type(c_ptr) :: setup_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: reconstructor_pointer
+    setup_pointer = c_null_ptr
+    if (present(setup)) setup_pointer = c_loc(setup)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    reconstructor_pointer = c_null_ptr
+    if (present(reconstructor)) reconstructor_pointer = c_loc(reconstructor)
+    outcome = c_eddy_reconstructor_create_mpi(communicator, setup_pointer, execution_pointer, reconstructor_pointer)
+  end function
+
+  function eddy_reconstructor_destroy(reconstructor) result(outcome)
+    type(eddy_reconstructor), intent(inout) :: reconstructor
+    integer :: outcome
+    outcome = c_eddy_reconstructor_destroy(reconstructor%handle)
+    reconstructor%handle = c_null_ptr
+  end function
+
+  function eddy_sample(reconstructor, full, sparse, sampling) result(outcome)
+    type(eddy_reconstructor), intent(in) :: reconstructor
+    type(eddy_field), intent(in), optional, target :: full
+    type(eddy_field), intent(in), optional, target :: sparse
+    type(eddy_sampling), intent(in), optional, target :: sampling
+    integer :: outcome
+    type(c_ptr) :: full_pointer
+    type(c_ptr) :: sparse_pointer
+    type(c_ptr) :: sampling_pointer
+    full_pointer = c_null_ptr
+    if (present(full)) full_pointer = c_loc(full)
+    sparse_pointer = c_null_ptr
+    if (present(sparse)) sparse_pointer = c_loc(sparse)
+    sampling_pointer = c_null_ptr
+    if (present(sampling)) sampling_pointer = c_loc(sampling)
+    outcome = c_eddy_sample(reconstructor%handle, full_pointer, sparse_pointer, sampling_pointer)
+  end function
+
+  function eddy_reconstruct(reconstructor, field, later, dt, how, uncertainty) result(outcome)
+    type(eddy_reconstructor), intent(in) :: reconstructor
+    type(eddy_field), intent(in), optional, target :: field
+    type(eddy_field), intent(in), optional, target :: later
+    real(c_double), intent(in) :: dt
+    type(eddy_reconstruction), intent(in), optional, target :: how
+    type(eddy_field), intent(in), optional, target :: uncertainty
+    integer :: outcome
+    type(c_ptr) :: field_pointer
+    type(c_ptr) :: later_pointer
+    type(c_ptr) :: how_pointer
+    type(c_ptr) :: uncertainty_pointer
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    later_pointer = c_null_ptr
+    if (present(later)) later_pointer = c_loc(later)
+    how_pointer = c_null_ptr
+    if (present(how)) how_pointer = c_loc(how)
+    uncertainty_pointer = c_null_ptr
+    if (present(uncertainty)) uncertainty_pointer = c_loc(uncertainty)
+    outcome = c_eddy_reconstruct(reconstructor%handle, field_pointer, later_pointer, dt, how_pointer,&
+        & uncertainty_pointer)
+  end function
+
+  function eddy_reconstructor_train(reconstructor, field, later, dt, sampling, seconds, progress) result(outcome)
+    type(eddy_reconstructor), intent(in) :: reconstructor
+    type(eddy_field), intent(in), optional, target :: field
+    type(eddy_field), intent(in), optional, target :: later
+    real(c_double), intent(in) :: dt
+    type(eddy_sampling), intent(in), optional, target :: sampling
+    real(c_double), intent(in) :: seconds
+    type(eddy_reconstructor_progress), intent(inout), optional, target :: progress
+    integer :: outcome
+    type(c_ptr) :: field_pointer
+    type(c_ptr) :: later_pointer
+    type(c_ptr) :: sampling_pointer
+    type(c_ptr) :: progress_pointer
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    later_pointer = c_null_ptr
+    if (present(later)) later_pointer = c_loc(later)
+    sampling_pointer = c_null_ptr
+    if (present(sampling)) sampling_pointer = c_loc(sampling)
+    progress_pointer = c_null_ptr
+    if (present(progress)) progress_pointer = c_loc(progress)
+    outcome = c_eddy_reconstructor_train(reconstructor%handle, field_pointer, later_pointer, dt, sampling_pointer,&
+        & seconds, progress_pointer)
+  end function
+
+  function eddy_reconstructor_load_model(reconstructor, path) result(outcome)
+    type(eddy_reconstructor), intent(in) :: reconstructor
+    character(*), intent(in), optional :: path
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    call to_c_text(path, path_text, path_pointer)
+    outcome = c_eddy_reconstructor_load_model(reconstructor%handle, path_pointer)
+  end function
+
+  function eddy_reconstructor_save_model(reconstructor, path) result(outcome)
+    type(eddy_reconstructor), intent(in) :: reconstructor
+    character(*), intent(in), optional :: path
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    call to_c_text(path, path_text, path_pointer)
+    outcome = c_eddy_reconstructor_save_model(reconstructor%handle, path_pointer)
   end function
 
   function eddy_euler_create(setup, execution, solver) result(outcome)

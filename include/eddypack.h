@@ -72,6 +72,10 @@ typedef struct eddy_godunov eddy_godunov;
 // its work on the CUDA stream when a call returns. NaN, infinities and fill values are masked.
 typedef struct eddy_physics eddy_physics;
 
+// Keeps a model and scratch memory between calls. It works on the device that holds the fields, and has finished its
+// work on the CUDA stream when a call returns. With a communicator, every call is collective.
+typedef struct eddy_reconstructor eddy_reconstructor;
+
 // Incompressible isotropic turbulence in a periodic box of side 2 pi, on the CPU.
 typedef struct eddy_turbulence eddy_turbulence;
 
@@ -261,6 +265,78 @@ typedef struct eddy_error_statistics {
     double psnr;
 } eddy_error_statistics;
 
+// What the components of a field to reconstruct are.
+typedef int32_t eddy_variables;
+
+// The fields that a reconstructor works on. All but `start` must be the same on every rank.
+typedef struct eddy_reconstructor_setup {
+    size_t size;
+    // This rank's first cell in the whole grid, counted from 0. The ranks' blocks must fill a box.
+    int64_t start[3];
+    // The sides of a cell, which matter only with two time levels. Zeros make the grid's longest side 1.
+    double spacing[3];
+    // The ratio of specific heats; 0 for 1.4.
+    double gamma;
+    eddy_variables variables;
+    // Must be 0.
+    int32_t reserved;
+} eddy_reconstructor_setup;
+
+// How the known cells of a sample are spread.
+typedef int32_t eddy_pattern;
+
+// A random choice of cells, which does not depend on how the grid is shared among ranks.
+typedef struct eddy_sampling {
+    size_t size;
+    // The share of the cells that is kept; 0 for 0.1.
+    double known;
+    int64_t seed;
+    eddy_pattern pattern;
+    // Must be 0.
+    int32_t reserved;
+} eddy_sampling;
+
+typedef int32_t eddy_method;
+
+typedef int32_t eddy_local_layer;
+
+typedef int32_t eddy_global_layer;
+
+// How to reconstruct. A method passes over the members that it has no use for.
+typedef struct eddy_reconstruction {
+    size_t size;
+    eddy_method method;
+    // The steered recipe's passes over the cells; 0 for 1.
+    int32_t passes;
+    // Steps of fitting, or a network's epochs; 0 for 800 or 5000.
+    int64_t steps;
+    int64_t seed;
+    // The learning rate of the paper's networks; 0 for 1e-4.
+    double rate;
+    eddy_local_layer local_layer;
+    eddy_global_layer global_layer;
+    // GraphGPS's lambda: 1, 2 or 3 for 6, 18 or 26 neighbours; 0 for 3.
+    int32_t reach;
+    // Dense message passing, in place of guided.
+    bool dense;
+    // Feature propagation, in place of the masked projection.
+    bool unmasked;
+    // Both optimisers descend the data loss, as in the authors' code.
+    bool as_released;
+    // Must be false.
+    bool reserved;
+} eddy_reconstruction;
+
+// What training in situ has done so far.
+typedef struct eddy_reconstructor_progress {
+    size_t size;
+    int64_t steps;
+    int64_t snapshots;
+    double seconds;
+    // A running mean of the squared error, over that of the recipe's first guess.
+    double loss;
+} eddy_reconstructor_progress;
+
 // What lies beyond a face of the grid.
 typedef int32_t eddy_boundary;
 
@@ -417,6 +493,63 @@ typedef struct eddy_info {
 
 // Twice the viscosity times the sum of the squared strain rates.
 #define EDDY_DISSIPATION 3
+
+// Density, u, v, w and pressure of an ideal gas.
+#define EDDY_PRIMITIVE_VARIABLES 0
+
+// Density, momentum and total energy of an ideal gas.
+#define EDDY_CONSERVED_VARIABLES 1
+
+// Any number of quantities of any kind.
+#define EDDY_PLAIN_VARIABLES 2
+
+#define EDDY_RANDOM_CELLS 0
+
+// In a third of the cubes of 8 cells a side.
+#define EDDY_CLUSTERED_CELLS 1
+
+// Whole lines along the last axis.
+#define EDDY_LINES_OF_CELLS 2
+
+// The steered recipe with the reconstructor's model: the shipped one, until another is loaded or trained.
+#define EDDY_STEERED 0
+
+// The steered recipe with no network.
+#define EDDY_STEERED_UNTRAINED 1
+
+// The steered recipe with a network that is fitted to the known cells alone.
+#define EDDY_STEERED_FITTED 2
+
+// The nearest known cell, on one rank.
+#define EDDY_NEAREST_CELL 3
+
+// Local kriging, on one rank.
+#define EDDY_LOCAL_KRIGING 4
+
+// The GraphGPS of Cassia and Kerswell. Like its four baselines, it needs a gas at two time levels.
+#define EDDY_GRAPHGPS 5
+
+#define EDDY_BASELINE_CNN 6
+
+#define EDDY_BASELINE_GAT 7
+
+#define EDDY_BASELINE_AUTOENCODER 8
+
+#define EDDY_BASELINE_TRANSFORMER 9
+
+#define EDDY_SHOCK_AWARE_GAT 0
+
+#define EDDY_GAT 1
+
+#define EDDY_GCN 2
+
+#define EDDY_SAGE 3
+
+#define EDDY_MAMBA2 0
+
+#define EDDY_LINEAR_TRANSFORMER 1
+
+#define EDDY_EXPHORMER 2
 
 // The last cell, repeated: waves leave.
 #define EDDY_ZERO_GRADIENT 0
@@ -618,6 +751,50 @@ enum eddy_status eddy_compare(struct eddy_physics *physics,
                               const struct eddy_field *decoded,
                               const double *fill,
                               struct eddy_error_statistics *errors);
+
+// For a grid that one process holds whole. A null `setup` or `execution` has every default.
+enum eddy_status eddy_reconstructor_create(const struct eddy_reconstructor_setup *setup,
+                                           const struct eddy_execution *execution,
+                                           struct eddy_reconstructor **reconstructor);
+
+// For a grid that the ranks of a communicator share. It takes the Fortran handle: `MPI_Comm_c2f` gives it in C.
+enum eddy_status eddy_reconstructor_create_mpi(int32_t communicator,
+                                               const struct eddy_reconstructor_setup *setup,
+                                               const struct eddy_execution *execution,
+                                               struct eddy_reconstructor **reconstructor);
+
+enum eddy_status eddy_reconstructor_destroy(struct eddy_reconstructor *reconstructor);
+
+// Copies `full` into `sparse`, with NaN in the cells that the sampling leaves out.
+enum eddy_status eddy_sample(struct eddy_reconstructor *reconstructor,
+                             const struct eddy_field *full,
+                             const struct eddy_field *sparse,
+                             const struct eddy_sampling *sampling);
+
+// Fills in the NaN cells of `field`, and leaves the others as they are. `later` is null, or a second time level `dt`
+// after the first, which is filled in too. `uncertainty` is null, or gets each value's estimated standard error.
+enum eddy_status eddy_reconstruct(struct eddy_reconstructor *reconstructor,
+                                  const struct eddy_field *field,
+                                  const struct eddy_field *later,
+                                  double dt,
+                                  const struct eddy_reconstruction *how,
+                                  const struct eddy_field *uncertainty);
+
+// Trains the reconstructor's model further on a complete field, to rebuild it from samples like `sampling`. Calls
+// take `seconds` each on average: what one overspends, the next ones save. `later` and `progress` may be null.
+enum eddy_status eddy_reconstructor_train(struct eddy_reconstructor *reconstructor,
+                                          const struct eddy_field *field,
+                                          const struct eddy_field *later,
+                                          double dt,
+                                          const struct eddy_sampling *sampling,
+                                          double seconds,
+                                          struct eddy_reconstructor_progress *progress);
+
+// Rank 0 reads a model file for all ranks.
+enum eddy_status eddy_reconstructor_load_model(struct eddy_reconstructor *reconstructor, const char *path);
+
+// Rank 0 writes the model to a file.
+enum eddy_status eddy_reconstructor_save_model(struct eddy_reconstructor *reconstructor, const char *path);
 
 // A solver on one rank, which needs no MPI. It has no state until one is set.
 enum eddy_status eddy_euler_create(const struct eddy_euler_setup *setup,

@@ -3,6 +3,7 @@
 //! Each module uses only those listed after it:
 //!
 //! - `ffi`: the C ABI.
+//! - [`reconstruct`]: rebuilding a field from a share of its cells.
 //! - [`solver`]: built-in flows, and the Godunov residual.
 //! - [`physics`]: derivatives of a velocity, spectra, and errors against an original.
 //! - [`checkpoint`]: a distributed solver's state, saved and restored.
@@ -20,6 +21,7 @@ pub mod field;
 mod log;
 pub mod nn;
 pub mod physics;
+pub mod reconstruct;
 pub mod solver;
 
 pub use codec::{Bound, Codec, Compressor, Effort, Options, StreamInfo};

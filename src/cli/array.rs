@@ -153,11 +153,16 @@ impl Array {
         }
     }
 
-    /// The values, always with a first axis of components. Panics on another type, or in GPU memory.
-    pub fn view<T: Element>(&self) -> ArrayViewD<'_, T> {
+    /// The values, with the form's axes. Panics on another type, or in GPU memory.
+    pub fn values<T: Element>(&self) -> ArrayViewD<'_, T> {
         assert_eq!(T::DTYPE, self.form.dtype);
         let shape = IxDyn(&self.form.extents).set_f(self.form.fortran_order);
-        let view = ArrayViewD::from_shape(shape, bytemuck::cast_slice(self.bytes())).expect("as many values as cells");
+        ArrayViewD::from_shape(shape, bytemuck::cast_slice(self.bytes())).expect("as many values as cells")
+    }
+
+    /// As [`Array::values`], always with a first axis of components.
+    pub fn view<T: Element>(&self) -> ArrayViewD<'_, T> {
+        let view = self.values();
         let axes = view.ndim();
         match self.form.component_axis {
             None => view.insert_axis(ndarray::Axis(0)),

@@ -85,6 +85,13 @@ pub fn holds_array(path: &Path) -> bool {
 impl ArrayFormat {
     /// Maps the file, and copies it only to swap bytes, align or widen f16 to f32.
     pub fn read(&self, path: &Path) -> Result<Array> {
+        let array = self.read_any(path)?;
+        about(path, || self.form(array.form(), &array.form().extents).and_then(|_| array.field().map(drop)))?;
+        Ok(array)
+    }
+
+    /// As [`ArrayFormat::read`], for an array that need not be one field.
+    pub fn read_any(&self, path: &Path) -> Result<Array> {
         about(path, || {
             let contents = Contents::of(path)?;
             let stored = if is_npy(&contents) { self.npy(&contents) } else { self.raw(&contents) }?;
@@ -92,17 +99,24 @@ impl ArrayFormat {
                 dtype: if stored.precision == Precision::F64 { Dtype::F64 } else { Dtype::F32 },
                 extents: stored.extents.clone(),
                 fortran_order: stored.order == AxisOrder::Fortran,
-                component_axis: self.components.or((stored.extents.len() == 4).then_some(ComponentAxis::First)),
+                component_axis: self.component_axis(&stored.extents),
             };
-            if !(1..=4).contains(&form.extents.len()) {
-                let axes = form.extents.len();
-                return Err(Error::invalid(format!("the array has {axes} axes; a field has 1 to 3, and components")));
-            }
             stored.check_length(&contents, form.values()?)?;
-            let array = stored.load(contents, form)?;
-            array.field()?;
-            Ok(array)
+            stored.load(contents, form)
         })
+    }
+
+    /// The form of a field of these extents, in an array like `whole`.
+    pub fn form(&self, whole: &Form, extents: &[usize]) -> Result<Form> {
+        let axes = extents.len();
+        if !(1..=4).contains(&axes) {
+            return Err(Error::invalid(format!("the array has {axes} axes; a field has 1 to 3, and components")));
+        }
+        Ok(Form { extents: extents.to_vec(), component_axis: self.component_axis(extents), ..*whole })
+    }
+
+    fn component_axis(&self, extents: &[usize]) -> Option<ComponentAxis> {
+        self.components.or((extents.len() == 4).then_some(ComponentAxis::First))
     }
 
     fn npy(&self, bytes: &[u8]) -> Result<Stored> {

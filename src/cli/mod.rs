@@ -11,8 +11,10 @@ mod files;
 mod inspect;
 mod plot;
 mod progress;
+mod reconstruct;
 mod report;
 mod simulate;
+mod train;
 
 use std::process::ExitCode;
 
@@ -48,6 +50,15 @@ enum Command {
     Simulate(simulate::Flow),
     /// Time compression and decompression
     Bench(bench::Arguments),
+    /// Keep a share of an array's cells, and make the others NaN
+    Sample(reconstruct::sample::Arguments),
+    /// Fill in the NaN cells of an array from the others
+    Reconstruct(Box<reconstruct::Arguments>),
+    /// Rerun the ablations and comparisons of the GraphGPS paper
+    Ablate(Box<reconstruct::ablate::Arguments>),
+    /// Train a model
+    #[command(subcommand)]
+    Train(train::Subject),
 }
 
 impl Command {
@@ -60,6 +71,10 @@ impl Command {
             Self::Compare(arguments) => compare::run(*arguments, reporter),
             Self::Simulate(flow) => simulate::run(flow, reporter),
             Self::Bench(arguments) => bench::run(arguments, reporter),
+            Self::Sample(arguments) => reconstruct::sample::run(arguments, reporter),
+            Self::Reconstruct(arguments) => reconstruct::run(*arguments, reporter),
+            Self::Ablate(arguments) => reconstruct::ablate::run(*arguments, reporter),
+            Self::Train(subject) => train::run(subject, reporter),
         }
     }
 }

@@ -12,6 +12,7 @@ mod device;
 mod field;
 mod options;
 mod physics;
+mod reconstruct;
 mod solver;
 mod status;
 mod stream;

@@ -5,7 +5,14 @@ use plotters::prelude::*;
 use super::{Area, Drawn, FONT, finite_range, label};
 
 /// Colours that stay apart for colour-blind readers.
-const COLOURS: [RGBColor; 4] = [BLACK, RGBColor(230, 120, 0), RGBColor(0, 114, 178), RGBColor(0, 158, 115)];
+const COLOURS: [RGBColor; 6] = [
+    BLACK,
+    RGBColor(230, 120, 0),
+    RGBColor(0, 114, 178),
+    RGBColor(0, 158, 115),
+    RGBColor(204, 121, 167),
+    RGBColor(86, 180, 233),
+];
 
 /// Named curves. Points that the logarithmic axes cannot show are left out.
 pub struct Curves {

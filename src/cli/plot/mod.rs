@@ -9,7 +9,7 @@ pub use curves::Curves;
 use eddypack::{Error, ErrorKind, Result};
 use plotters::coord::Shift;
 use plotters::prelude::*;
-pub use slice::{Cut, Slice};
+pub use slice::{Colours, Cut, Slice};
 
 const PANEL_PIXELS: (usize, usize) = (560, 480);
 const TITLE_PIXELS: usize = 44;
