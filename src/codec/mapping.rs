@@ -141,7 +141,7 @@ fn ulp(size: f64, dtype: Dtype) -> f64 {
 }
 
 /// The least power of two at which a span of `2 * half_span` fits a plane.
-fn coarsest_step(half_span: f64) -> f64 {
+fn fitting_step(half_span: f64) -> f64 {
     power_of_two((exponent(half_span) - 20).max(-1000))
 }
 
@@ -163,14 +163,14 @@ impl Mapping {
                 mapping.shift = survey.set_bits.trailing_zeros().min(-exponent(epsilon) as u32);
                 mapping.grain =
                     if survey.quantum.is_finite() { power_of_two(exponent(survey.quantum).max(-1022)) } else { 0.0 };
-                mapping.step = coarsest_step(0.5 * max - 0.5 * min).max(mapping.grain);
+                mapping.step = mapping.finest_step(dtype);
                 // On one side of zero, values that span decades are smoother as logarithms.
                 if mapping.shift == 0
                     && (min >= 0.0 || max <= 0.0)
                     && octaves[1] - octaves[0] > 8.0
                     && mapping.step > mapping.grain
                 {
-                    (mapping.logarithmic, mapping.step) = (1, coarsest_step(0.5 * (octaves[1] - octaves[0])));
+                    (mapping.logarithmic, mapping.step) = (1, fitting_step(0.5 * (octaves[1] - octaves[0])));
                 }
                 1.0
             }
@@ -187,13 +187,18 @@ impl Mapping {
         mapping
     }
 
+    /// The least power of two at which the range fits a plane, and that is no finer than the grain or any value.
+    fn finest_step(&self, dtype: Dtype) -> f64 {
+        let nearest_zero = self.min.max(-self.max).max(0.0);
+        fitting_step(0.5 * self.max - 0.5 * self.min).max(self.grain).max(ulp(nearest_zero, dtype))
+    }
+
     fn plan_absolute(&mut self, bound: f64, dtype: Dtype) -> f64 {
         (self.test, self.bound, self.step) = (test::ABSOLUTE, bound, (2.0 * bound).min(power_of_two(1000)));
         let spacing = ulp(self.max.max(-self.min), dtype);
-        let coarsest = coarsest_step(0.5 * self.max - 0.5 * self.min);
-        if self.step < spacing.max(coarsest) {
+        if self.step < spacing.max(fitting_step(0.5 * self.max - 0.5 * self.min)) {
             self.grain = power_of_two(exponent(self.step).max(-1022));
-            self.step = coarsest.max(self.grain).max(ulp(self.min.max(-self.max).max(0.0), dtype));
+            self.step = self.finest_step(dtype);
             return 1.0;
         }
         if self.step < 256.0 * spacing {
@@ -208,9 +213,9 @@ impl Mapping {
         (self.test, self.logarithmic, self.bound) = (test::POINTWISE, 1, bound * (1.0 - 4.0 * f64::EPSILON));
         self.shift = exponent(0.999 * bound / epsilon).clamp(0, -exponent(epsilon)) as u32;
         let safe = bound - epsilon - 1e-11;
-        let coarsest = coarsest_step((0.5 * (high - low)).max(1.0));
-        self.step = coarsest.max(if safe > 0.0 { 2.0 * log2(1.0 + safe) } else { 0.0 });
-        if self.step > coarsest { 0.0 } else { 1.0 }
+        let finest = fitting_step((0.5 * (high - low)).max(1.0));
+        self.step = finest.max(if safe > 0.0 { 2.0 * log2(1.0 + safe) } else { 0.0 });
+        if self.step > finest { 0.0 } else { 1.0 }
     }
 
     /// Whether most cells may need a detail.

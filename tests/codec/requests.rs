@@ -1,0 +1,80 @@
+//! Asking by PSNR or by size, ranges of a larger field, and fits that are kept by name.
+
+use eddypack::codec::Range;
+use eddypack::{Bound, Field, Options, StreamInfo};
+use ndarray::{ArrayD, ArrayViewD};
+
+use crate::fields::*;
+
+fn errors<'a>(a: ArrayViewD<'a, f32>, b: ArrayViewD<'a, f32>) -> impl Iterator<Item = f64> + 'a {
+    a.into_iter().zip(b).map(|(&a, &b)| (f64::from(a) - f64::from(b)).abs())
+}
+
+/// Returns the decoded field, after checking that the stream records each component's largest error.
+fn decode_measured(field: &ArrayD<f32>, stream: &[u8]) -> ArrayD<f32> {
+    let decoded = decompress::<f32>(stream);
+    for ((a, b), info) in field.outer_iter().zip(decoded.outer_iter()).zip(StreamInfo::read(stream).unwrap().components)
+    {
+        assert_eq!(errors(a, b).fold(0.0, f64::max), info.max_error);
+    }
+    decoded
+}
+
+#[test]
+fn a_psnr_is_reached_and_hardly_exceeded() {
+    let field = flow::<f32>(&[2, 30, 40, 50]);
+    for wanted in [30.0, 55.0, 90.0, 170.0] {
+        let decoded = decode_measured(&field, &round_trip(&field, &Bound::Psnr(wanted).into()));
+        for (a, b) in field.outer_iter().zip(decoded.outer_iter()) {
+            let range =
+                f64::from(a.fold(f32::MIN, |max, &v| max.max(v))) - f64::from(a.fold(f32::MAX, |min, &v| min.min(v)));
+            let reached = 10.0
+                * (range * range * a.len() as f64 / errors(a.view(), b).map(|error| error * error).sum::<f64>())
+                    .log10();
+            assert!(reached >= wanted && (reached < wanted + 1.0 || wanted > 140.0), "{reached} dB for {wanted}");
+        }
+    }
+}
+
+#[test]
+fn a_size_is_nearly_filled_and_never_exceeded() {
+    let field = flow::<f32>(&[2, 30, 40, 50]);
+    for (bound, most) in [(Bound::Size(3000), 3000), (Bound::Ratio(20.0), 24_000), (Bound::Ratio(3.0), 160_000)] {
+        let stream = round_trip(&field, &bound.into());
+        decode_measured(&field, &stream);
+        assert!(stream.len() <= most && stream.len() > most * 9 / 10, "{} bytes for {most}", stream.len());
+    }
+    assert_eq!(decompress::<f32>(&compress(&field, &Bound::Ratio(1.0).into())), field);
+}
+
+#[test]
+fn a_part_takes_its_relative_bound_from_the_whole() {
+    let field = flow::<f32>(&[1, 20, 20, 20]);
+    let stream = compress(
+        &field,
+        &Options { ranges: Some(vec![Range { min: -50.0, max: 50.0 }]), ..Bound::Relative(1e-3).into() },
+    );
+    let largest = errors(field.view(), decompress::<f32>(&stream).view()).fold(0.0, f64::max);
+    assert!(largest > 0.05 && largest <= 0.1, "{largest}");
+}
+
+#[test]
+fn a_named_field_keeps_its_fit_until_the_ratio_slips() {
+    let (mut compressor, fresh) = (compressor(), Options::new(Bound::Absolute(1e-3)));
+    let named = Options { name: Some("velocity".into()), ..fresh.clone() };
+    let mut compress_named = |field: &ArrayD<f32>| {
+        let stream = compressor.compress(&Field::stacked(field.view()).unwrap(), &named).unwrap();
+        check(field, &decompress(&stream), &named);
+        stream
+    };
+    let first = solenoidal([32, 32, 32]);
+    // A flow that starts at rest must not be stuck with the fit of nothing.
+    compress_named(&first.mapv(|_| 0.0));
+    assert_eq!(compress_named(&first), compress(&first, &fresh));
+    let next = first.mapv(|value| 1.01 * value);
+    let (kept, own) = (compress_named(&next), compress(&next, &fresh));
+    assert!(kept != own && kept.len() < own.len() * 21 / 20);
+    for changed in [masked(&[3, 32, 32, 32]), flow(&[1, 9, 9])] {
+        assert_eq!(compress_named(&changed), compress(&changed, &fresh));
+    }
+}
