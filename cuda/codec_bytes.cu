@@ -3,7 +3,7 @@
 
 // Mirrors `ways_log2` in src/codec/backend.rs.
 __device__ unsigned choose_ways_log2(unsigned bits, unsigned rows, unsigned max_turns) {
-    return min(31 - __clz(max(max(bits / 1600, rows * LANES / max_turns), 1u)), 5);
+    return min(31 - __clz(max(max(bits / 3200, rows * LANES / max_turns), 1u)), 5);
 }
 
 // A warp encodes a tile's records from last to first, and writes its words over those that it has read.

@@ -4,7 +4,7 @@
 #include "codec/coder.cuh"
 
 constexpr int BANDS = 8, COEFFICIENT_WARPS = 4;
-constexpr float ROUNDING = 0.42f, WORTH_A_ROW = 0.7f, BIN_MIDDLE = 0.08f, CROWDED = 0.25f, SHRINKING = 0.24f,
+constexpr float ROUNDING = 0.45f, WORTH_A_ROW = 0.7f, BIN_MIDDLE = 0.08f, CROWDED = 0.25f, SHRINKING = 0.24f,
                 PULL = 0.25f;
 
 struct Gains {

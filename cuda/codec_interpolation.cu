@@ -30,7 +30,7 @@ struct Cell {
 struct Part {
     const Job &job;
     const Stage &stage;
-    int start[3], count[3], real_end[3], extents[3], lines;
+    int start[3], count[3], real_end[3], extents[3], lines, reciprocal;
 
     __device__ Part(const Job &job, const Stage &stage) : job(job), stage(stage) {
         const Tile &tile = job.tile;
@@ -44,7 +44,7 @@ struct Part {
             real_end[a] = index(end, stage.parity[a]);
             count[a] = max((end == tile.block_size[a] ? extents[a] : real_end[a]) - start[a], 0);
         }
-        lines = count[2] ? count[0] * count[1] : 0;
+        lines = count[2] ? count[0] * count[1] : 0, reciprocal = (1 << 20) / max(count[1], 1) + 1;
     }
 
     __device__ int rows() const { return (lines + 1) / 2; }
@@ -56,7 +56,8 @@ struct Part {
     // A row of the coder holds two rows of the lattice.
     __device__ Cell cell(int row, int lane) const {
         const int index = 2 * row + lane / HALF, line = min(index, lines - 1);
-        const int z = start[0] + line / count[1], y = start[1] + line % count[1],
+        // The numbers are small, so a product stands in for a slow division.
+        const int plane = line * reciprocal >> 20, z = start[0] + plane, y = start[1] + line - plane * count[1],
                   x = start[2] + min(lane % HALF, count[2] - 1);
         const bool held = index < lines && lane % HALF < count[2];
         const int place = (position(0, z) * job.tile.size[1] + position(1, y)) * LANES + position(2, x);
@@ -73,6 +74,11 @@ struct Part {
     // Writes a cell to the lattice, and to the halo if it is at an edge.
     __device__ void publish(const Cell &cell, float value, float size) const {
         if (!cell.held) return;
+        auto is_inner = [&](int axis, int i) { return unsigned(i - 1) < unsigned(max(extents[axis] - 2, 0)); };
+        if (is_inner(0, cell.z) && is_inner(1, cell.y) && is_inner(2, cell.x)) {
+            cell.value[0] = value, cell.value[stage.sizes] = size;
+            return;
+        }
         auto before = [&](int axis, int i) { return i == 0 ? -stage.halo[axis] : 0; };
         auto after = [&](int axis, int i) { return i + 1 == extents[axis] ? stage.halo[axis] : 0; };
 #pragma unroll 1
@@ -108,10 +114,11 @@ struct Part {
     template <class Clue>
     __device__ float forecast(const Cell &cell, Clue clue) const {
         if (stage.taps == 0) return 0;
+        const float *sizes = cell.value + stage.sizes;
         float sum = 0;
 #pragma unroll
         for (int i = 0; i < OUTER_RING; i++) {
-            sum += __ldg(cell.value + stage.sizes + stage.offsets[i]);
+            sum += __ldg(sizes + stage.offsets[i]);
             if (i + 1 == INNER_RING || i + 1 == MIDDLE_RING || i + 1 == OUTER_RING)
                 clue((i >= INNER_RING) + (i >= MIDDLE_RING), sum), sum = 0;
         }

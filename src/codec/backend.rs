@@ -334,7 +334,7 @@ pub trait Backend {
 /// The coder states for a tile: as many as cost little beside its `bits`, and enough to keep its turns few.
 /// `cuda/codec/coder.cuh` mirrors this.
 pub fn ways_log2(bits: u32, rows: u32, max_turns: u32) -> u32 {
-    let affordable = (bits / 1600).max(1).ilog2();
+    let affordable = (bits / 3200).max(1).ilog2();
     let needed = (rows * LANES as u32 / max_turns).max(1).ilog2();
     affordable.max(needed).min(LANES.ilog2())
 }

@@ -11,7 +11,7 @@ use crate::codec::mapping::class;
 use crate::codec::model::transform::{BANDS, Gains};
 
 /// Coefficients round up from one less this, which puts the middle of a bin just above its whole number.
-const ROUNDING: f32 = 0.42;
+const ROUNDING: f32 = 0.45;
 const BIN_MIDDLE: f32 = 0.08;
 /// Around this scale and below, a coefficient decodes to as much as `SHRINKING` less than that middle.
 const CROWDED: f32 = 0.25;

@@ -165,9 +165,9 @@ fn fit_candidates(
     if let Some(best) =
         candidates.iter_mut().find(|candidate| candidate.mode == mode::TRANSFORM && rate(candidate) < 1.3 * least)
     {
-        for _ in 0..if thorough || rate(best) < COARSENED_BITS { 5 } else { 0 } {
+        for _ in 0..if thorough || rate(best) < COARSENED_BITS { 6 } else { 0 } {
             let mut model = best.prepared.model.clone();
-            model.transform.iter_mut().flat_map(|transform| &mut transform.steps).for_each(|step| *step += *step / 4);
+            model.transform.iter_mut().flat_map(|transform| &mut transform.steps).for_each(|step| *step += *step / 5);
             match fit(mode::TRANSFORM, None, model)? {
                 coarser if coarser.cost() < best.cost() => *best = coarser,
                 _ => break,

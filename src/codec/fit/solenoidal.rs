@@ -48,7 +48,7 @@ pub fn detect(batch: &mut Batch) -> Result<Option<Solenoidal>> {
 pub fn gains(batch: &mut Batch, component: usize, study: &Study) -> Result<Filter> {
     let (cube, pass) = (batch.subject.grid.cube(), batch.pass(component));
     let tiles = probes::tiles_in(batch.tiles(component), mode::TRANSFORM, |_| true);
-    let samples = study.samples(study.cells(batch.tiles(component), mode::TRANSFORM) / 2048.0, 128);
+    let samples = study.samples(study.cells(batch.tiles(component), mode::TRANSFORM) / 4096.0, 384);
     let members = cube.map(|n| -> [_; BANDS] {
         let start = |wanted: usize| (0..n).find(|&k| band(k, n) >= wanted).unwrap_or(n - 1);
         std::array::from_fn(|b| start(b)..if b + 1 < BANDS { start(b + 1).max(start(b) + 1) } else { n })
@@ -75,7 +75,7 @@ pub fn projection(batch: &mut Batch, component: usize, flow: &Solenoidal, study:
         mode::TRANSFORM,
         height,
         &offsets,
-        study.samples(cells / 64.0, 4096),
+        study.samples(cells / 64.0, 8192),
     );
     if probes.is_empty() {
         return Ok(Filter::default());

@@ -10,7 +10,7 @@ use crate::codec::plan::{Modes, Plan};
 use crate::codec::texture::GROUPS;
 
 /// The transform's step, at which a few cells in a hundred need a fix.
-const FIRST_STEP: f32 = 1.3;
+const FIRST_STEP: f32 = 1.22;
 
 pub struct Trial<'a> {
     pub plan: &'a Plan<'a>,

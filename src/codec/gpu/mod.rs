@@ -245,7 +245,7 @@ impl Backend for GpuBackend {
             Kernel::Interpolate(stage) => self.per_tile((&INTERPOLATION, c"interpolate"), THREADS, pass, *stage, ()),
             Kernel::Analyse { guess, matrices } => {
                 let matrices = self.input(0, std::slice::from_ref(&*matrices))?;
-                self.per_tile((&TRANSFORM, c"analyse"), THREADS, pass, matrices, u32::from(guess))
+                self.per_tile((&TRANSFORM, c"analyse"), 4 * LANES, pass, matrices, u32::from(guess))
             }
             Kernel::Coefficients { step, gains } => {
                 let gains = gains.map_or(Ok(0), |gains| self.input(0, std::slice::from_ref(&*gains)))?;
@@ -253,7 +253,7 @@ impl Backend for GpuBackend {
             }
             Kernel::Synthesise(matrices) => {
                 let matrices = self.input(0, std::slice::from_ref(&*matrices))?;
-                self.per_tile((&TRANSFORM, c"synthesise"), THREADS, pass, matrices, 0)
+                self.per_tile((&TRANSFORM, c"synthesise"), 4 * LANES, pass, matrices, 0)
             }
             Kernel::Divergence(divergence) => {
                 self.per_tile((&DIVERGENCE, c"divergence"), THREADS, pass, divergence, ())

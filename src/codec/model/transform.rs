@@ -260,7 +260,7 @@ impl Solenoidal {
         let factor = |c: usize| f64::from(self.factors[c]) * steps[c];
         Divergence {
             terms: terms as u32,
-            margin: if terms == 3 { 3 } else { 0 },
+            margin: if terms == 3 { 2 } else { 0 },
             planes: [0, 1, 2],
             axes: self.axes.map(|axis| axis as u32),
             factors: per_axis(|c| (factor(c) / factor(unit)) as f32).map(|f| if f.abs() < 1e9 { f } else { 0.0 }),
