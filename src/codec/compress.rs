@@ -79,7 +79,9 @@ impl Job<'_, '_, '_> {
     fn relative(&self, share: impl Fn(usize) -> f64) -> Vec<Tolerance> {
         // A little less, so that the bound also holds for a range that was worked out in f32.
         let bound = |(c, half): (usize, &f64)| (share(c) * (2.0 - 4.0 * f64::from(f32::EPSILON)) * half).min(f64::MAX);
-        self.half_ranges.iter().enumerate().map(bound).map(Tolerance::Absolute).collect()
+        // A subnormal product may have been rounded up by much.
+        let tolerance = |bound: f64| Tolerance::Absolute(if bound.is_normal() { bound } else { 0.0 });
+        self.half_ranges.iter().enumerate().map(bound).map(tolerance).collect()
     }
 
     fn write(&mut self, tolerances: &[Tolerance], measure: bool) -> Result<Written> {

@@ -13,8 +13,9 @@ use crate::codec::session::Session;
 use crate::codec::texture::{GROUPS, Texture};
 use crate::{Effort, Result};
 
-/// Interpolation is slow to fit, and has not been seen to win above this many bits for each value.
-const INTERPOLATED_BITS: f64 = 1.8;
+/// Interpolation is slow to fit, and has not been seen to win above these bits for each value: in general, and
+/// where the transform is well ahead of the predictor.
+const INTERPOLATED_BITS: [f64; 2] = [1.8, 0.5];
 /// Below these, interpolation is also tried without filters, and the transform with coarser steps.
 const UNFITTED_BITS: f64 = 0.3;
 const COARSENED_BITS: f64 = 0.8;
@@ -152,7 +153,9 @@ fn fit_candidates(
     };
     let least = |candidates: &[Candidate]| candidates.iter().map(rate).fold(f64::INFINITY, f64::min);
     let thorough = study.effort == Effort::Best;
-    if contested && affordable && (thorough || rate(&candidates[0]).min(2.0 * least(&candidates)) < INTERPOLATED_BITS) {
+    let (predicted, best) = (rate(&candidates[0]), least(&candidates));
+    let promising = best < INTERPOLATED_BITS[usize::from(best < 0.75 * predicted)];
+    if contested && affordable && (thorough || promising) {
         candidates.push(fit(mode::INTERPOLATION, Some(&rival), Model::default())?);
     }
     if candidates.iter().any(|candidate| candidate.mode == mode::INTERPOLATION)
