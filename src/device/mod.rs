@@ -23,7 +23,7 @@ pub enum Device {
     Cuda,
 }
 
-/// The resources that calls may use. None of these changes a result.
+/// The resources that calls may use. None changes a result, unless a limit leaves no room for a codec.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Execution {
     /// CPU threads; by default, those that the process was given (affinity, `OMP_NUM_THREADS`).

@@ -129,8 +129,11 @@ fn fit_candidates(
     study: &Study,
     forced: Option<u32>,
 ) -> Result<Vec<Candidate>> {
-    let affordable = session.chunks_per_batch(&plan.subject(true, plan.may_be_solenoidal())).is_ok();
-    session.chunks_per_batch(&plan.subject(forced == Some(mode::INTERPOLATION), false))?;
+    let [can_interpolate, can_transform] = [plan.subject(true, false), plan.subject(false, plan.may_be_solenoidal())]
+        .map(|subject| session.chunks_per_batch(&subject).is_ok());
+    session.chunks_per_batch(
+        &plan.subject(forced == Some(mode::INTERPOLATION), forced == Some(mode::TRANSFORM) && plan.may_be_solenoidal()),
+    )?;
     let trial = |mode: u32| Trial { plan, blocks: &sample.blocks, mode, styled: sample.styled };
     // Where only some tiles have a direction, the predictor usually wins those, and they would spoil the others' fit.
     let [undirected, directed] =
@@ -142,7 +145,7 @@ fn fit_candidates(
 
     let mut candidates = vec![fit(forced.unwrap_or(mode::PREDICTOR), Some(study), Model::default())?];
     let contested = forced.is_none() && plan.mappings.iter().any(|mapping| mapping.reach > 0.0);
-    if contested {
+    if contested && can_transform {
         candidates.push(fit(mode::TRANSFORM, Some(&rival), Model::default())?);
     }
     let tiles = plan.field.grid.chunks().flat_map(|chunk| plan.textures_in(chunk)).filter(|texture| texture.mass > 0.0);
@@ -155,7 +158,7 @@ fn fit_candidates(
     let thorough = study.effort == Effort::Best;
     let (predicted, best) = (rate(&candidates[0]), least(&candidates));
     let promising = best < INTERPOLATED_BITS[usize::from(best < 0.75 * predicted)];
-    if contested && affordable && (thorough || promising) {
+    if contested && can_interpolate && (thorough || promising) {
         candidates.push(fit(mode::INTERPOLATION, Some(&rival), Model::default())?);
     }
     if candidates.iter().any(|candidate| candidate.mode == mode::INTERPOLATION)
