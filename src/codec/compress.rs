@@ -15,7 +15,7 @@ use crate::{Error, Field, Result};
 /// Smaller components cost more to describe than to store.
 const LEAST_CODED_BYTES: usize = 64;
 /// A kept fit is replaced at once if its stream grows by this factor, and at the next call if it changes by the second.
-const SLIPS: [f64; 2] = [1.5, 1.1];
+const SLIPS: [f64; 2] = [2.0, 1.25];
 /// A search stops once its stream is this close to the goal: in octaves of size, or of root mean square error.
 const CLOSE: f64 = 0.02;
 const MAX_TRIES: usize = 24;

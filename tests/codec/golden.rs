@@ -17,6 +17,7 @@ fn open<T: Element>(name: &str, field: ArrayD<T>, options: Options) -> StreamInf
         |decoded: &ArrayD<T>| format!("{:08x}\n", crc32fast::hash(bytemuck::cast_slice(decoded.as_slice().unwrap())));
     if std::env::var_os("EDDYPACK_ADD_GOLDEN").is_some() && !path.with_extension("eddy").exists() {
         let stream = compress(&field, &options);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path.with_extension("crc"), checksum(&decompress(&stream))).unwrap();
         std::fs::write(path.with_extension("eddy"), stream).unwrap();
     }
