@@ -1,6 +1,7 @@
 // The network that steers a cell's kriging, and its gradient: src/reconstruct/steered/cell/network.rs.
 // A lane keeps its own edge's activations in registers.
 #pragma once
+#include "../tf32.cuh"
 #include "edges.cuh"
 
 constexpr int WIDTH = 32, EDGE_OUTPUTS = 22, CELL_OUTPUTS = 5;
@@ -50,31 +51,19 @@ __device__ __forceinline__ void store_quads(float *to, const float *from) {
 
 __device__ inline float sigmoid(float x) { return __fdividef(1, 1 + __expf(fminf(-x, 60))); }
 
-// What the tensor cores drop of a value, which they read as TF32.
-__device__ inline float dropped(float x) { return x - __uint_as_float(__float_as_uint(x) & 0xffffe000); }
-
-__device__ __forceinline__ void multiply(float (&sums)[4], const float *upper, const float *lower,
-                                         const float *column) {
-    const auto bits = [](float x) { return __float_as_uint(x); };
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.tf32.tf32.f32 {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
-        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
-        : "r"(bits(upper[0])), "r"(bits(lower[0])), "r"(bits(upper[1])), "r"(bits(lower[1])), "r"(bits(column[0])),
-          "r"(bits(column[1])));
-}
-
-// Eight values of a row, whole and as what the tensor cores drop of them.
+// The eight values of a row that this lane gives the tensor cores.
 struct Fragment {
-    float whole[8], rest[8];
+    Split values[8];
 
     __device__ __forceinline__ Fragment(const float *row) {
-        load_quads<8>(whole, row + lane_index() % 4 * 8);
+        float own[8];
+        load_quads<8>(own, row + lane_index() % 4 * 8);
 #pragma unroll
-        for (int i = 0; i < 8; i++) rest[i] = dropped(whole[i]);
+        for (int i = 0; i < 8; i++) values[i] = own[i];
     }
 };
 
-// On the tensor cores, as three TF32 products that together have the precision of f32. Plain multiply-adds would wait
-// on shared memory, from which every lane would read every weight.
+// On the tensor cores: plain multiply-adds would wait on shared memory, from which every lane would read every weight.
 template <int OUTPUTS>
 __device__ __forceinline__ void dense(Tile &tile, float *outputs, const float (*matrix)[WIDTH], const float *inputs) {
     const int lane = lane_index(), group = lane / 4;
@@ -90,11 +79,7 @@ __device__ __forceinline__ void dense(Tile &tile, float *outputs, const float (*
             const Fragment column(matrix[min(first + group, OUTPUTS - 1)]);
             float sums[4] = {};
 #pragma unroll
-            for (int k = 0; k < 8; k += 2) {
-                multiply(sums, upper.rest + k, lower.rest + k, column.whole + k);
-                multiply(sums, upper.whole + k, lower.whole + k, column.rest + k);
-                multiply(sums, upper.whole + k, lower.whole + k, column.whole + k);
-            }
+            for (int k = 0; k < 8; k += 2) multiply_add(sums, upper.values + k, lower.values + k, column.values + k);
             *reinterpret_cast<float2 *>(&tile.rows[edge][first + lane % 4 * 2]) = {sums[0], sums[1]};
             *reinterpret_cast<float2 *>(&tile.rows[edge + 8][first + lane % 4 * 2]) = {sums[2], sums[3]};
         }
