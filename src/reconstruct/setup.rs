@@ -66,7 +66,7 @@ impl Setup {
 /// A way to reconstruct.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Method {
-    /// Steered kriging attention. A second pass takes about a tenth off the error.
+    /// Steered kriging attention. A second pass takes about 7% off the error.
     Steered { steering: Steering, passes: usize },
     /// The value of the nearest known point.
     Nearest,

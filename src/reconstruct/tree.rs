@@ -147,27 +147,3 @@ impl<'a> Search<'a> {
         }
     }
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn finds_what_sorting_all_points_finds() {
-        let mut random = fastrand::Rng::with_seed(1);
-        for (count, side, reach) in [(32, 4, 6), (1500, 12, 14), (5000, 40, 400), (40, 32768, 32768)] {
-            let mut draw = |side| [(); 3].map(|()| random.i32(0..side));
-            let positions: Vec<_> = (0..count).map(|_| draw(side)).collect();
-            let tree = Tree::new(&positions);
-            let mut search = Search::new(&tree.groups);
-            for cell in (0..200).map(|_| draw(reach)) {
-                let mut all: Vec<u32> = (0..count).collect();
-                all.sort_by_key(|&i| (0..3).map(|a| i64::from(positions[i as usize][a] - cell[a]).pow(2)).sum::<i64>());
-                let mut found = search.nearest::<32>(cell).1;
-                found.sort_unstable();
-                all[..32].sort_unstable();
-                assert_eq!(found, all[..32]);
-            }
-        }
-    }
-}

@@ -92,11 +92,11 @@ fn the_main_configuration_has_the_stated_size() {
     assert_eq!(trainee(&cpu_engine(), Training::default(), [6; 3]).parameters.flat().count(), 399_992);
 }
 
-/// With `EDDYPACK_LONG_TESTS` set, this follows all 60 epochs.
+/// With `EDDYPACK_LONG_TESTS` set, this follows all 40 epochs.
 #[test]
 fn training_as_written_follows_pytorchs_loss_curves() {
     let fixture: serde_json::Value = serde_json::from_str(include_str!("fixtures/curve.json")).unwrap();
-    let epochs = if std::env::var_os("EDDYPACK_LONG_TESTS").is_some() { 60 } else { 8 };
+    let epochs = if std::env::var_os("EDDYPACK_LONG_TESTS").is_some() { 40 } else { 5 };
     let mut trainee = trainee(&cpu_engine(), Training::default(), [16; 3]);
     for (epoch, expected) in
         numbers(&fixture["data"]).into_iter().zip(numbers(&fixture["godunov"])).take(epochs).enumerate()

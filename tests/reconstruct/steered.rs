@@ -62,6 +62,22 @@ fn the_classical_baselines_have_scipys_errors() {
 }
 
 #[test]
+fn the_search_finds_the_nearest_point_and_the_first_of_equals() {
+    for (shape, known, pattern) in [([20, 18, 16], 0.3, Pattern::Random), ([200, 9, 3], 0.02, Pattern::Clustered)] {
+        let [_, ny, nz] = shape;
+        let numbers = Array5::from_shape_fn([1, 1, shape[0], ny, nz], |(_, _, x, y, z)| ((x * ny + y) * nz + z) as f32);
+        let mut reconstructor = alone(plain());
+        let sparse = sampled(&mut reconstructor, &numbers, Sampling { known, pattern, seed: 2 });
+        let points: Vec<_> = sparse.indexed_iter().filter(|(_, number)| !number.is_nan()).collect();
+        for ((_, _, x, y, z), found) in rebuilt(&mut reconstructor, Method::Nearest, &sparse).unwrap().indexed_iter() {
+            let square =
+                |(_, _, a, b, c)| [x.abs_diff(a), y.abs_diff(b), z.abs_diff(c)].map(|d| d * d).iter().sum::<usize>();
+            assert_eq!(found, points.iter().min_by_key(|(at, _)| square(*at)).unwrap().1);
+        }
+    }
+}
+
+#[test]
 fn each_form_beats_kriging_on_a_riemann_problem() {
     let truth = levels_of(&Flow::riemann(6, &EulerSetup::new([28; 3]), &cpu_engine()).unwrap());
     let fitted = Steering::Fitted { steps: 200, seed: 0 }.into();
