@@ -61,7 +61,7 @@ impl Grid {
         axes.sort_by_key(|&a| (shape[a] > 1, std::cmp::Reverse(layout.strides().get(a).map(|s| s.unsigned_abs()))));
         let width = |a: usize| even_part(shape[a], LANES);
         let widest = (0..3).map(width).max().unwrap_or(1);
-        let lanes = axes.iter().rposition(|&a| 4 * width(a) >= 3 * widest).unwrap_or(2);
+        let lanes = axes.iter().rposition(|&a| 4 * width(a) > 3 * widest).unwrap_or(2);
         axes[lanes..].rotate_left(1);
         if shape[axes[1]] < shape[axes[0]].min(LANES / 2) {
             axes.swap(0, 1);

@@ -17,32 +17,28 @@ pub fn code<T: Element>(job: &mut Job) {
     let (tile, mapping, [_, height, width]) = (job.tile, &job.pass.mapping, job.tile.extents());
     let start = [tile.coding.class as u8; LANES];
     let mut other = [mapping.second_class(start[0]); LANES];
-    let (mut above, mut older, mut earlier_above) = (start, start, start);
+    let (mut above, mut earlier_above) = (start, start);
     for row in 0..tile.rows() {
         let y = row % height;
         let behind = row.checked_sub(height).map(|row| job.classes[row]);
         // The plane still holds the classes of the last component from this row on.
         let earlier = if tile.follows_mixed != 0 { job.classes[row] } else { start };
         if y == 0 {
-            (above, older) = (behind.unwrap_or(start), behind.unwrap_or(start));
+            above = behind.unwrap_or(start);
             earlier_above = if row == 0 { start } else { earlier };
         }
         let behind_above = if y > 0 && row > height { job.classes[row - height - 1] } else { behind.unwrap_or(above) };
         let behind = behind.unwrap_or(above);
         let contexts: Words = lanes!(|x| {
-            let changes = [
+            let clues = [
                 above[x.saturating_sub(1)] != above[x],
                 above[(x + 1).min(width - 1) % LANES] != above[x],
-                older[x] != above[x],
+                above[x] != class::ORDINARY,
                 behind[x] != above[x],
                 behind[x] != behind_above[x],
                 earlier[x] != earlier_above[x],
             ];
-            if x < width {
-                CLASS.at(changes.iter().fold(0, |bits, &change| 2 * bits + u32::from(change)), 0)
-            } else {
-                IDLE
-            }
+            if x < width { CLASS.at(clues.iter().fold(0, |bits, &clue| 2 * bits + u32::from(clue)), 0) } else { IDLE }
         });
         let mut symbols = [0; LANES];
         if job.coder.encoding {
@@ -64,7 +60,7 @@ pub fn code<T: Element>(job: &mut Job) {
             named => (named - 2).min(class::OTHER_SPECIAL.into()) as u8,
         });
         other = lanes!(|x| if now[x] == above[x] { other[x] } else { above[x] });
-        (older, above, earlier_above, job.classes[row]) = (above, now, earlier, now);
+        (above, earlier_above, job.classes[row]) = (now, earlier, now);
         if tile.coding.mode != mode::CONSTANT {
             let places = if job.coder.encoding { job.values[row] } else { [0.0; LANES] };
             job.values[row] = lanes!(|x| if x < width && now[x] >= class::ZERO { f32::NAN } else { places[x] });
