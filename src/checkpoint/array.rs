@@ -41,6 +41,12 @@ impl ValueType {
     }
 }
 
+impl From<Dtype> for ValueType {
+    fn from(dtype: Dtype) -> Self {
+        dtype.pick(Self::F32, Self::F64)
+    }
+}
+
 impl std::fmt::Display for ValueType {
     fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
         f.write_str(&format!("{self:?}").to_lowercase())
@@ -133,7 +139,7 @@ impl<'a> Array<'a> {
 
 impl<'a> From<Field<'a>> for Array<'a> {
     fn from(field: Field<'a>) -> Self {
-        let value_type = field.dtype().pick(ValueType::F32, ValueType::F64);
+        let value_type = field.dtype().into();
         let (components, shape) = (field.components(), field.shape().to_vec());
         Self { value_type, components, shape, halo: [0; 3], carrier: Some(field) }
     }

@@ -168,6 +168,12 @@ pub struct SavedField {
     pub stored_bytes: u64,
 }
 
+impl SavedField {
+    pub fn ratio(&self) -> f64 {
+        self.description.bytes() as f64 / self.stored_bytes as f64
+    }
+}
+
 /// A checkpoint's table of contents. It grows with the fields and the nodes, not with the ranks.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Manifest {

@@ -88,13 +88,6 @@ impl Checkpoint {
         unsafe { self.fill(&mut Coders::new(execution)?, name, &Region::new(start, &array.shape), cells) }
     }
 
-    /// As [`Checkpoint::read`], into real components: two for each complex one, and integers as their bits.
-    pub fn read_carrier(&mut self, name: &str, start: &[usize], to: &mut FieldMut, execution: Execution) -> Result<()> {
-        let to = to.view();
-        // SAFETY: the field is borrowed mutably.
-        unsafe { self.fill(&mut Coders::new(execution)?, name, &Region::new(start, to.shape()), to) }
-    }
-
     /// # Safety
     /// As for [`FieldMut::from_field`].
     pub(super) unsafe fn fill(&mut self, coders: &mut Coders, name: &str, region: &Region, to: &Field) -> Result<()> {

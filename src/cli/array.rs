@@ -50,7 +50,7 @@ impl Form {
 
     /// # Safety
     /// `first` must address all the values for `'a`.
-    unsafe fn field<'a>(&self, first: *const u8) -> Result<Field<'a>> {
+    pub unsafe fn field<'a>(&self, first: *const u8) -> Result<Field<'a>> {
         let mut shape = self.extents.clone();
         let faster = |axis: usize| if self.fortran_order { &shape[..axis] } else { &shape[axis + 1..] };
         let mut strides: Vec<_> =
@@ -104,6 +104,12 @@ impl Array {
 
     pub fn form(&self) -> &Form {
         &self.form
+    }
+
+    /// The same values under other axes.
+    pub fn reshaped(self, form: Form) -> Self {
+        assert_eq!((self.form.dtype, self.form.values().ok()), (form.dtype, form.values().ok()));
+        Self { form, ..self }
     }
 
     /// Moves the array to a GPU, or with None to the host.

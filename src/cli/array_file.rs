@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use clap::{Args, ValueEnum};
+use eddypack::checkpoint::ValueType;
 use eddypack::{Dtype, Error, Result, StreamInfo};
 use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
@@ -210,17 +211,26 @@ impl Stored {
 
 /// Writes a host array as `.npy`, or as bare values if the name has one of the [`RAW_EXTENSIONS`].
 pub fn write(path: &Path, array: &Array) -> Result<()> {
-    let form = array.form();
+    write_values(path, array.form(), array.form().dtype.into(), array.bytes())
+}
+
+/// As [`write`], for values of any type in the order of `form`.
+pub fn write_values(path: &Path, form: &Form, value_type: ValueType, bytes: &[u8]) -> Result<()> {
+    let kind = match value_type {
+        ValueType::F32 | ValueType::F64 => 'f',
+        ValueType::C32 | ValueType::C64 => 'c',
+        ValueType::I32 | ValueType::I64 => 'i',
+    };
     write_whole(path, |mut file| {
         if !has_raw_name(path) {
             npyz::WriteOptions::new_header_only()
-                .dtype(DType::Plain(format!("<f{}", form.dtype.size()).parse().expect("a NumPy type")))
+                .dtype(DType::Plain(format!("<{kind}{}", value_type.size()).parse().expect("a NumPy type")))
                 .shape(&form.extents.iter().map(|&extent| extent as u64).collect::<Vec<_>>())
                 .order(if form.fortran_order { Order::Fortran } else { Order::C })
                 .writer(&mut file)
                 .write_header_only()?;
         }
-        Ok(file.write_all(array.bytes())?)
+        Ok(file.write_all(bytes)?)
     })
 }
 

@@ -3,24 +3,29 @@
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
+use eddypack::checkpoint::Checkpoint;
 use eddypack::physics::{ErrorStatistics, FlowStatistics, Physics, Stencil};
 use eddypack::{Compressor, Dtype, Error, Field, Result, StreamInfo};
 
 use super::arguments::Resources;
 use super::array::{Array, Form};
 use super::array_file::ArrayFormat;
+use super::checkpoint;
 use super::files::{Contents, about, check_distinct, starts_like};
 use super::plot::{self, Curves, Cut, Panel, Slice};
 use super::report::{Reporter, extents};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The original: an array or a stream
+    /// The original: an array, a stream, a checkpoint, or a directory of checkpoints for the latest
     #[arg(value_name = "A")]
     original: PathBuf,
-    /// What became of it: an array or a stream
+    /// What became of it: any of the same
     #[arg(value_name = "B")]
     decoded: PathBuf,
+    /// A checkpoint's field [default: the only one]
+    #[arg(long, value_name = "NAME")]
+    field: Option<String>,
     /// A value that marks missing cells [default: a stream's own]
     #[arg(long, value_name = "V", allow_hyphen_values = true)]
     fill: Option<f64>,
@@ -67,7 +72,7 @@ struct Flow {
 #[derive(serde::Serialize)]
 struct Report {
     shape: Vec<usize>,
-    /// Of B, if it is a stream.
+    /// Of B, if it is compressed.
     ratio: Option<f64>,
     components: Vec<ErrorStatistics>,
     velocity: Option<Velocity>,
@@ -80,6 +85,12 @@ struct Velocity {
     decoded: FlowStatistics,
 }
 
+/// What a compressed input says about itself.
+struct Stored {
+    ratio: f64,
+    fill: Option<f64>,
+}
+
 pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     if let Some(plot) = &arguments.plot {
         check_distinct(&arguments.original, plot).and(check_distinct(&arguments.decoded, plot))?;
@@ -87,7 +98,7 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let ((original, first), (decoded, second)) =
         (arguments.load(&arguments.original)?, arguments.load(&arguments.decoded)?);
     let [original, decoded] = arguments.matched([original, decoded])?;
-    let fill = arguments.fill.or([&second, &first].into_iter().flatten().find_map(|info| info.fill));
+    let fill = arguments.fill.or([&second, &first].into_iter().flatten().find_map(|stored| stored.fill));
     let (gpu, mut physics) = (arguments.resources.gpu()?, Physics::new(arguments.resources.execution()));
     let (original, decoded) = (original.on(gpu.as_ref())?, decoded.on(gpu.as_ref())?);
 
@@ -99,7 +110,7 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
         Ok::<_, Error>(Velocity { original: statistics(&a)?, decoded: statistics(&b)?, components })
     });
     let (velocity, components) = (velocity.transpose()?, physics.errors(&a, &b, fill)?);
-    let report = Report { shape: a.shape().to_vec(), ratio: second.map(|info| info.ratio()), components, velocity };
+    let report = Report { shape: a.shape().to_vec(), ratio: second.map(|stored| stored.ratio), components, velocity };
     if let Some(path) = &arguments.plot {
         arguments.draw(path, &mut physics, [&original.on(None)?, &decoded.on(None)?], &stencil, &report)?;
     }
@@ -107,7 +118,14 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
 }
 
 impl Arguments {
-    fn load(&self, path: &Path) -> Result<(Array, Option<StreamInfo>)> {
+    fn load(&self, path: &Path) -> Result<(Array, Option<Stored>)> {
+        if path.is_dir() {
+            let mut saved = Checkpoint::open(path)?;
+            let name = checkpoint::one_field(&saved, self.field.as_ref())?;
+            let (array, field) =
+                (checkpoint::decode_real(&mut saved, &name, self.resources)?, &saved.manifest().fields[&name]);
+            return Ok((array, Some(Stored { ratio: field.ratio(), fill: field.description.fill.map(|fill| fill.0) })));
+        }
         if !starts_like(path, StreamInfo::has_magic) {
             return Ok((self.format.read(path)?, None));
         }
@@ -116,7 +134,7 @@ impl Arguments {
             let info = StreamInfo::read(stream)?;
             let mut array = Array::allocate(Form::of_stream(&info, &info.shape, None), None)?;
             Compressor::new(self.resources.execution())?.decompress(stream, &mut array.field_mut()?)?;
-            Ok((array, Some(info)))
+            Ok((array, Some(Stored { ratio: info.ratio(), fill: info.fill })))
         })
     }
 

@@ -4,23 +4,27 @@ use std::path::PathBuf;
 use std::time::Instant;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use eddypack::{Compressor, Error, Region, Result, StreamInfo};
+use eddypack::checkpoint::{Checkpoint, Description, ValueType};
+use eddypack::{Compressor, Dtype, Error, Region, Result, StreamInfo};
 
 use super::arguments::Resources;
 use super::array::{Array, ComponentAxis, Form};
 use super::array_file::{self, AxisOrder};
 use super::files::{Contents, about, check_distinct, starts_like};
-use super::progress;
 use super::report::{Reporter, extents, size};
+use super::{checkpoint, progress, vti};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A stream
+    /// A stream, a checkpoint, or a directory of checkpoints for the latest
     #[arg(value_name = "IN")]
     input: PathBuf,
-    /// The array to write: .npy, or bare values if the name ends in .raw, .bin, .dat, .f32 or .f64
+    /// The array to write: .npy, .vti for ParaView, or bare values if the name ends in .raw, .bin, .dat, .f32 or .f64
     #[arg(value_name = "OUT")]
     output: PathBuf,
+    /// A checkpoint's field; .vti takes several [default: the only one, or all for .vti]
+    #[arg(long, value_name = "NAME")]
+    field: Vec<String>,
     /// Decode only a box: START:END for each axis, from zero and without END, such as 0:64,:,100:
     #[arg(long, value_name = "RANGES", value_delimiter = ',', value_parser = axis_range, action = clap::ArgAction::Set)]
     region: Option<Vec<AxisRange>>,
@@ -46,7 +50,7 @@ struct AxisRange {
 
 #[derive(serde::Serialize)]
 struct Report<'a> {
-    dtype: eddypack::Dtype,
+    dtype: ValueType,
     /// Of the array that was written, with its axis of components.
     shape: &'a [usize],
     fortran_order: bool,
@@ -62,24 +66,58 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
         return Err(Error::invalid(format!("{} holds a stream, which the array would replace", output.display())));
     }
     let start = Instant::now();
-    let array = about(input, || arguments.decode(&Contents::of(input)?))?;
+    let decoded = if input.is_dir() {
+        arguments.decode_checkpoint(&mut Checkpoint::open(input)?)?
+    } else {
+        about(input, || arguments.decode_stream(&Contents::of(input)?))?
+    };
     let seconds = start.elapsed().as_secs_f64();
-    array_file::write(output, &array)?;
+    let Part { value_type: dtype, form, values, .. } = &decoded.parts[0];
+    if vti::is_named(output) {
+        let arrays = decoded.parts.iter().map(|part| (&*part.name, part.value_type, part.values.bytes())).collect();
+        vti::Image { arrays, ..decoded.grid }.write(output)?;
+    } else {
+        array_file::write_values(output, form, *dtype, values.bytes())?;
+    }
 
-    let Form { dtype, extents: shape, fortran_order, .. } = array.form();
-    let bytes = array.bytes().len();
-    let text = format!("{}: {} {dtype}, {}, {seconds:.3} s", output.display(), extents(shape), size(bytes as u64));
-    reporter.print(&Report { dtype: *dtype, shape, fortran_order: *fortran_order, bytes, seconds }, text)
+    let (shape, bytes) = (&form.extents, decoded.parts.iter().map(|part| part.values.bytes().len()).sum());
+    let more = if decoded.parts.len() > 1 { format!(" and {} more", decoded.parts.len() - 1) } else { String::new() };
+    let text =
+        format!("{}: {} {dtype}{more}, {}, {seconds:.3} s", output.display(), extents(shape), size(bytes as u64));
+    reporter.print(&Report { dtype: *dtype, shape, fortran_order: form.fortran_order, bytes, seconds }, text)
+}
+
+/// One or more fields on a grid.
+struct Decoded {
+    grid: vti::Image<'static>,
+    parts: Vec<Part>,
+}
+
+struct Part {
+    name: String,
+    value_type: ValueType,
+    form: Form,
+    values: Array,
 }
 
 impl Arguments {
-    fn decode(&self, stream: &[u8]) -> Result<Array> {
+    fn form(&self, dtype: Dtype, shape: &[usize], components: usize, fortran_order: bool) -> Form {
+        if vti::is_named(&self.output) {
+            return vti::form(dtype, shape, components);
+        }
+        let fortran_order = self.order.map_or(fortran_order, |order| order == AxisOrder::Fortran);
+        Form { fortran_order, ..Form::new(dtype, shape, components, self.components) }
+    }
+
+    fn decode_stream(&self, stream: &[u8]) -> Result<Decoded> {
+        if !self.field.is_empty() {
+            return Err(Error::invalid("--field is for checkpoints, but this is a stream"));
+        }
         let info = StreamInfo::read(stream)?;
         let region = self.region(&info.shape)?;
         let shape = self.preview.map_or(region.shape.clone(), |factor| info.preview_shape(factor));
-        let mut form = Form::of_stream(&info, &shape, self.components);
-        form.fortran_order = self.order.map_or(form.fortran_order, |order| order == AxisOrder::Fortran);
-        let mut array = Array::allocate(form, self.resources.gpu()?.as_ref())?;
+        let form = self.form(info.dtype, &shape, info.components.len(), info.fortran_order);
+        let mut array = Array::allocate(form.clone(), self.resources.gpu()?.as_ref())?;
 
         let mut compressor = Compressor::new(self.resources.execution())?;
         compressor.set_progress(Some(progress::bar("decompressing")));
@@ -87,7 +125,40 @@ impl Arguments {
             Some(factor) => compressor.preview(stream, factor, &mut array.field_mut()?),
             None => compressor.decompress_region(stream, &region, &mut array.field_mut()?),
         }?;
-        array.on(None)
+        let (region, spacing) = (Region { shape, ..region }, [self.preview.unwrap_or(1) as f64; 3]);
+        let part = Part { name: "values".into(), value_type: info.dtype.into(), form, values: array.on(None)? };
+        let grid = vti::Image { region, spacing, origin: [0.0; 3], time: None, arrays: Vec::new() };
+        Ok(Decoded { grid, parts: vec![part] })
+    }
+
+    fn decode_checkpoint(&self, saved: &mut Checkpoint) -> Result<Decoded> {
+        if self.preview.is_some() {
+            return Err(Error::invalid("--preview is for streams: decode part of a checkpoint with --region"));
+        }
+        let (takes_several, all) = (vti::is_named(&self.output), &saved.manifest().fields);
+        let names = match &self.field[..] {
+            [] if takes_several && !all.is_empty() => all.keys().cloned().collect(),
+            [_, _, ..] if takes_several => self.field.clone(),
+            [_, _, ..] => return Err(Error::invalid("only .vti holds several fields: give --field once")),
+            named => vec![checkpoint::one_field(saved, named.first())?],
+        };
+        let grid_of = |field: &Description| (field.shape.clone(), field.spacing, field.origin);
+        let grid @ (_, spacing, origin) = &grid_of(saved.description(&names[0])?);
+        let (region, mut parts) = (self.region(&grid.0)?, Vec::new());
+        for name in &names {
+            let field = saved.description(name)?.clone();
+            if grid_of(&field) != *grid {
+                let first = &names[0];
+                return Err(Error::invalid(format!(
+                    "`{first}` and `{name}` lie on different grids: choose with --field"
+                )));
+            }
+            let form = self.form(field.value_type.carrier(), &region.shape, field.components, false);
+            let values = checkpoint::decode(saved, name, &region.start, &form, self.resources)?;
+            parts.push(Part { name: name.clone(), value_type: field.value_type, form, values });
+        }
+        let ([spacing, origin], time) = ([spacing, origin].map(|v| v.map(|x| x.0)), Some(saved.manifest().time.0));
+        Ok(Decoded { grid: vti::Image { region, spacing, origin, time, arrays: Vec::new() }, parts })
     }
 
     fn region(&self, shape: &[usize]) -> Result<Region> {

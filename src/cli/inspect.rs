@@ -7,6 +7,7 @@ use eddypack::codec::TileCounts;
 use eddypack::{Compressor, Error, Execution, Result, StreamInfo};
 
 use super::arguments::bound_as_option;
+use super::checkpoint;
 use super::files::{Contents, about};
 use super::progress;
 use super::report::{Reporter, extents, size};
@@ -16,16 +17,22 @@ const LISTED_COMPONENTS: usize = 16;
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// A stream
+    /// A stream, a checkpoint, or a directory of checkpoints for the latest
     file: PathBuf,
 }
 
 pub fn info(Arguments { file }: Arguments, reporter: Reporter) -> Result<()> {
+    if file.is_dir() {
+        return checkpoint::info(&file, reporter);
+    }
     let description = Description::from(about(&file, || StreamInfo::read(&*Contents::of(&file)?))?);
     reporter.print(&description, &description)
 }
 
 pub fn verify(Arguments { file }: Arguments, reporter: Reporter) -> Result<()> {
+    if file.is_dir() {
+        return checkpoint::verify(&file, reporter);
+    }
     let info = about(&file, || {
         let (stream, mut compressor) = (Contents::of(&file)?, Compressor::new(Execution::default())?);
         compressor.set_progress(Some(progress::bar("verifying")));

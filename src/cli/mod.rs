@@ -4,6 +4,7 @@ mod arguments;
 mod array;
 mod array_file;
 mod bench;
+mod checkpoint;
 mod compare;
 mod compress;
 mod decompress;
@@ -15,6 +16,7 @@ mod reconstruct;
 mod report;
 mod simulate;
 mod train;
+mod vti;
 
 use std::process::ExitCode;
 
@@ -37,11 +39,11 @@ struct Cli {
 enum Command {
     /// Compress a .npy or raw array within a bound
     Compress(compress::Arguments),
-    /// Decode a stream, a box of it or a coarse preview
+    /// Decode a stream or a checkpoint, a box of it or a coarse preview
     Decompress(decompress::Arguments),
-    /// Describe a stream without decoding it
+    /// Describe a stream or a checkpoint without decoding it
     Info(inspect::Arguments),
-    /// Check every checksum of a stream
+    /// Check every checksum of a stream or a checkpoint
     Verify(inspect::Arguments),
     /// Show what a field lost against its original
     Compare(Box<compare::Arguments>),

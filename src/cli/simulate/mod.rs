@@ -1,5 +1,6 @@
 //! `eddypack simulate`.
 
+mod checkpoints;
 mod riemann;
 mod turbulence;
 

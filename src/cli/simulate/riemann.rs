@@ -8,6 +8,7 @@ use eddypack::comm::{Comm, Launch};
 use eddypack::solver::{Boundary, Euler, EulerSetup, Octants, TimeStep, riemann_case};
 use eddypack::{Dtype, Error, Result};
 
+use super::checkpoints;
 use crate::cli::arguments::Resources;
 use crate::cli::array::{Array, Form};
 use crate::cli::array_file::{self, ArrayFormat};
@@ -53,6 +54,8 @@ pub struct Arguments {
     #[command(flatten)]
     output: super::Output,
     #[command(flatten)]
+    checkpoints: checkpoints::Arguments,
+    #[command(flatten)]
     resources: Resources,
 }
 
@@ -76,9 +79,10 @@ struct Report {
     ranks: usize,
     steps: u64,
     time: f64,
-    /// Of the steps alone.
+    /// Of the steps and their checkpoints.
     seconds: f64,
     seconds_per_step: f64,
+    checkpoints: Option<checkpoints::Report>,
 }
 
 pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
@@ -86,6 +90,8 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let world = launch.world();
     let mut solver = arguments.start(world)?;
     world.on_root(|| arguments.output.check(solver.setup().domain.shape))?;
+    let problem = arguments.problem(solver.setup());
+    let mut checkpoints = arguments.checkpoints.open(&mut solver, &problem, arguments.resources)?;
 
     let end = arguments.time.unwrap_or(if arguments.steps.is_some() { f64::INFINITY } else { 0.25 });
     let (last_step, first_step, start) = (arguments.steps.unwrap_or(u64::MAX), solver.steps(), Instant::now());
@@ -95,9 +101,13 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
         if let Some(progress) = &mut progress {
             progress((solver.time() / end).max(solver.steps() as f64 / last_step as f64));
         }
+        if !checkpoints.as_mut().map_or(Ok(true), |checkpoints| checkpoints.after_step(&solver))? {
+            break;
+        }
     }
     let seconds = start.elapsed().as_secs_f64();
     drop(progress);
+    let checkpoints = checkpoints.map(|checkpoints| checkpoints.finish(&mut solver)).transpose()?;
     arguments.save(&mut solver, world)?;
 
     let (shape, dtype, ranks) = (solver.setup().domain.shape, solver.setup().dtype, world.size());
@@ -105,7 +115,17 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let seconds_per_step = seconds / (steps - first_step).max(1) as f64;
     let (grid, pace) = (extents(&shape), 1e3 * seconds_per_step);
     let text = format!("{grid} {dtype}: time {time:.6} after {steps} steps, {seconds:.2} s, {pace:.2} ms a step");
-    world.on_root(|| reporter.print(&Report { shape, dtype, ranks, steps, time, seconds, seconds_per_step }, text))
+    let text = checkpoints.iter().fold(text, |text, checkpoints| format!("{text}\n{checkpoints}"));
+    let report = Report { shape, dtype, ranks, steps, time, seconds, seconds_per_step, checkpoints };
+    world.on_root(|| reporter.print(&report, text))
+}
+
+/// Collective. Gives rank 0 the whole primitive state.
+pub fn gather(solver: &mut Euler) -> Result<Option<Array>> {
+    let (form, world) = (Form::new(solver.setup().dtype, &solver.setup().domain.shape, 5, None), solver.comm());
+    let mut whole = world.agree(world.is_root().then(|| Array::allocate(form, None)).transpose())?;
+    solver.gather_primitive(whole.as_mut().map(Array::field_mut).transpose()?.as_mut())?;
+    Ok(whole)
 }
 
 impl Arguments {
@@ -119,6 +139,19 @@ impl Arguments {
             _ => solver.set_octants(&self.octants.map_or_else(|| riemann_case(self.case.unwrap_or(0)), Ok)?),
         }?;
         Ok(solver)
+    }
+
+    /// What a restart must not change.
+    fn problem(&self, setup: &EulerSetup) -> String {
+        let start = match (self.case, self.octants) {
+            (Some(case), _) => format!("case {case}"),
+            (_, Some(octants)) => format!("octants {octants:?}"),
+            _ => "an initial field".into(),
+        };
+        let ends = setup.domain.boundaries.as_flattened().iter().map(|boundary| format!("{boundary:?}"));
+        let ends: Vec<_> = ends.collect();
+        let shown = if ends.iter().all(|end| *end == ends[0]) { &ends[..1] } else { &ends[..] };
+        format!("{start}, gamma {}, boundaries {}", self.gamma, shown.join(","))
     }
 
     fn setup(&self, initial: Option<&Array>) -> Result<EulerSetup> {
@@ -151,9 +184,7 @@ impl Arguments {
         if !self.output.is_wanted() {
             return Ok(());
         }
-        let form = Form::new(solver.setup().dtype, &solver.setup().domain.shape, 5, None);
-        let mut whole = world.agree(world.is_root().then(|| Array::allocate(form, None)).transpose())?;
-        solver.gather_primitive(whole.as_mut().map(Array::field_mut).transpose()?.as_mut())?;
+        let whole = gather(solver)?;
         let (title, names) =
             (format!("Euler flow at time {:.4}", solver.time()), ["density", "u", "v", "w", "pressure"]);
         world.agree(whole.map_or(Ok(()), |whole| self.output.write(&whole, &title, &names, None)))
