@@ -1,6 +1,7 @@
 //! The `eddypack` command, run as users run it.
 
 mod bad_input;
+mod checkpoints;
 #[path = "../common/mod.rs"]
 mod common;
 mod compare;

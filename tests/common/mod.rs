@@ -23,3 +23,17 @@ pub fn gpu() -> Option<Gpu> {
     }
     gpu.ok()
 }
+
+/// The start of a command on several ranks, or None after saying why the test is skipped.
+pub fn mpirun(ranks: usize) -> Option<std::process::Command> {
+    if !cfg!(feature = "mpi") {
+        skip("this build has no MPI");
+        return None;
+    }
+    let mut command = std::process::Command::new("mpirun");
+    command.args(["-n", &ranks.to_string()]).stdin(std::process::Stdio::null());
+    // As variables, which other MPIs ignore. Ranks that share a core must not spin.
+    command.env("OMPI_MCA_rmaps_base_oversubscribe", "1").env("OMPI_MCA_mpi_yield_when_idle", "1");
+    command.env("PRTE_MCA_rmaps_default_mapping_policy", ":oversubscribe").env("MPIEXEC_TIMEOUT", "240");
+    Some(command)
+}
