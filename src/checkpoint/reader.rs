@@ -109,7 +109,9 @@ impl Checkpoint {
                 filled += common.cells();
                 if !field.value_type.is_integer() {
                     let stream = Source::in_file(file, piece.extent.offset, piece.extent.bytes);
-                    return coders.compressor.decompress_region(stream, &part, &mut cells);
+                    let decoded = coders.compressor.decompress_region(stream, &part, &mut cells);
+                    // Damage can look like something else, such as a newer format.
+                    return decoded.or_else(|error| read(file, piece.extent).and(Err(error)));
                 }
                 let (packed, carrier) = (read(file, piece.extent)?, field.value_type.carrier());
                 let mut integers = Integers::unpack(&packed, carrier, &stored.shape, field.components)?;

@@ -9,4 +9,5 @@ mod hook;
 mod overrides;
 mod restart;
 mod scale;
+mod schedule;
 mod support;
