@@ -55,6 +55,8 @@ impl Cpu {
 
     /// Compiles `kernel` once for each instruction set and runs the best. Only code that is inlined into it
     /// benefits, so mark the closure and all that it calls `#[inline(always)]`.
+    ///
+    /// AVX-512 machines get the AVX2 build: a third copy of the codecs costs minutes of compilation.
     #[inline(always)]
     pub fn simd<R>(&self, kernel: impl FnOnce() -> R) -> R {
         match self.arch {
