@@ -160,7 +160,9 @@ def main() -> int:
     parser.add_argument("--library", type=Path, required=True, help="libeddypack.so")
     parser.add_argument("--rel", type=float, default=1e-3)
     parser.add_argument("--repeats", type=int, default=5)
-    parser.add_argument("--adios2", nargs="*", default=[], help="operators that your ADIOS2 was built with, such as zfp")
+    parser.add_argument(
+        "--adios2", nargs="*", default=[], help="operators that your ADIOS2 was built with, such as zfp"
+    )
     arguments = parser.parse_args()
     if not hasattr(ctypes.CDLL(None), "slow_disk_seconds"):
         with tempfile.TemporaryDirectory() as directory:

@@ -58,7 +58,8 @@ fn a_second_job_may_read_but_not_write() {
 
 #[test]
 fn a_damaged_checkpoint_is_passed_over_named_and_never_counted_as_kept() {
-    let damages: [fn(Vec<u8>) -> Option<Vec<u8>>; 4] = [
+    type Damage = fn(Vec<u8>) -> Option<Vec<u8>>;
+    let damages: [Damage; 4] = [
         |_| None,
         |bytes| Some(bytes[..bytes.len() / 2].to_vec()),
         |bytes| Some(vec![0; bytes.len()]),

@@ -25,7 +25,7 @@ fn deal(random: &mut fastrand::Rng, ranks: usize, share_faces: bool) -> Vec<(usi
 
 fn ghosted(region: &Region, step: i64) -> Array3<f64> {
     let mut array = Array3::from_elem([region.shape[0] + 4, region.shape[1], region.shape[2] + 2].f(), -7.0);
-    array.slice_mut(s![2..-2, .., 1..-1]).assign(&values(region, step));
+    array.slice_mut(s![2..region.shape[0] + 2, .., 1..region.shape[2] + 1]).assign(&values(region, step));
     array
 }
 
