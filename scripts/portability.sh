@@ -4,12 +4,17 @@
 #   cray     the same tree again, with MPI found as Cray's environment has it
 #   flang    the Fortran module and its tests under a second compiler
 #   aarch64  cross-compiles with the oldest Rust that we support, and compares streams under emulation
+# BUILT may name the directory of a native build of this tree, which saves making one.
 set -euo pipefail
 cd "$(dirname "$0")/.."
 . scripts/tools.sh
 
 conda_environment() {
     [ -d "$cache/$1" ] || micromamba create --yes --prefix "$cache/$1" --channel conda-forge "${@:2}"
+}
+
+use_native_build() {
+    [ -n "${BUILT-}" ] || { NVCC='' cargo build --locked && BUILT=$PWD/target/debug; }
 }
 
 # Installs to $1 from a copy of the tree that has its crates with it, and an empty cargo home.
@@ -27,8 +32,8 @@ install_offline() {
 
 check_cluster() {
     MPICC=$cache/mpich/bin/mpicc install_offline "$scratch/cluster"
-    MPICH_CC=cc MPICH_CXX=c++ MPICH_FC=gfortran NVCC=$cache/cuda12/bin/nvcc \
-        test_prefix "$scratch/cluster" -DMPI_HOME="$cache/mpich"
+    BUILT=${BUILT:-$cache/offline/target/release}
+    test_prefix "$scratch/cluster" -DMPI_HOME="$cache/mpich"
 }
 
 check_cray() {
@@ -37,9 +42,9 @@ check_cray() {
 
 check_flang() {
     install_packages flang-19
-    NVCC='' cargo build --locked
+    use_native_build
     flang-new-19 -std=f2018 -Werror -module-dir "$scratch" -o "$scratch/streams" include/eddypack.f90 \
-        ffi_tests/{checks,streams}.f90 -Ltarget/debug -leddypack -Wl,-rpath,"$PWD/target/debug"
+        ffi_tests/{checks,streams}.f90 -L"$BUILT" -leddypack -Wl,-rpath,"$BUILT"
     "$scratch/streams"
 }
 
@@ -50,7 +55,7 @@ check_aarch64() {
     install_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     NVCC='' PATH=$cache/rust-$version/bin:$PATH CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
         CARGO_PROFILE_DEV_OPT_LEVEL=1 cargo build --locked --target $target --target-dir "$cache/aarch64"
-    NVCC='' cargo build --locked
+    use_native_build
     local arm=(qemu-aarch64 -L /usr/aarch64-linux-gnu "$cache/aarch64/$target/debug/eddypack")
     python3 -c 'import array, math, sys
 cells = ((i // 1600, i // 40 % 40, i % 40) for i in range(64000))
@@ -59,8 +64,8 @@ array.array("f", (math.sin(0.2 * x + math.cos(0.3 * y)) * z for x, y, z in cells
         local options=(--shape '40,40,40' --dtype f32 --rel 1e-4 --codec "$codec")
         "${arm[@]}" compress "$scratch/in" "$scratch/arm.eddy" "${options[@]}"
         "${arm[@]}" decompress "$scratch/arm.eddy" "$scratch/arm.npy"
-        target/debug/eddypack compress "$scratch/in" "$scratch/native.eddy" "${options[@]}"
-        target/debug/eddypack decompress "$scratch/native.eddy" "$scratch/native.npy"
+        "$BUILT/eddypack" compress "$scratch/in" "$scratch/native.eddy" "${options[@]}"
+        "$BUILT/eddypack" decompress "$scratch/native.eddy" "$scratch/native.npy"
         cmp "$scratch"/{arm,native}.eddy
         cmp "$scratch"/{arm,native}.npy
     done
