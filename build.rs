@@ -59,9 +59,12 @@ fn compile(nvcc: &Path, source: &Path, fatbin: &Path) {
     if is_current(nvcc, fatbin, &dependencies) {
         return;
     }
+    // Source lines are for debugging only, and CUDA 12.0's ptxas crashes on them.
+    let line_info = env::var("PROFILE").is_ok_and(|profile| profile == "debug").then_some("-lineinfo");
     // Without -fmad=false the compiler fuses operations, and the GPU's bits differ from the CPU's.
     let status = Command::new(nvcc)
-        .args(["-fatbin", "-std=c++17", "-lineinfo", "-fmad=false", "-gencode", ARCHITECTURES, "-MD", "-MF"])
+        .args(line_info)
+        .args(["-fatbin", "-std=c++17", "-fmad=false", "-gencode", ARCHITECTURES, "-MD", "-MF"])
         .args([&dependencies, source, Path::new("-o"), fatbin])
         .status()
         .unwrap_or_else(|e| panic!("cannot run {}: {e}", nvcc.display()));
