@@ -88,6 +88,12 @@ impl ArrayFormat {
     pub fn read(&self, path: &Path) -> Result<Array> {
         let array = self.read_any(path)?;
         about(path, || self.form(array.form(), &array.form().extents).and_then(|_| array.field().map(drop)))?;
+        if let (None, &[count, _, _, 1..=8]) = (self.components, &array.form().extents[..])
+            && count > 16
+        {
+            let name = path.display();
+            eprintln!("eddypack: {name} is read as {count} components; if they are last, pass --components last");
+        }
         Ok(array)
     }
 

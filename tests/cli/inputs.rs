@@ -73,6 +73,14 @@ fn each_component_has_its_own_range() {
 }
 
 #[test]
+fn components_that_seem_to_be_last_are_pointed_out() {
+    let (workspace, _) = Workspace::with_field(&[20, 4, 5, 3]);
+    let output = workspace.command("compress in.npy a.eddy --lossless").output().unwrap();
+    assert!(output.status.success() && String::from_utf8_lossy(&output.stderr).contains("--components last"));
+    workspace.run("compress in.npy a.eddy --lossless --components first");
+}
+
+#[test]
 fn half_precision_is_widened_exactly() {
     let workspace = Workspace::new();
     let bits = [0x3c00u16, 0xc100, 0x0001, 0x7bff, 0x7c00];
