@@ -54,7 +54,8 @@ check_aarch64() {
     conda_environment "rust-$version" "rust=$version" "rust-std-$target=$version"
     install_packages gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
     NVCC='' PATH=$cache/rust-$version/bin:$PATH CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc \
-        CARGO_PROFILE_DEV_OPT_LEVEL=1 cargo build --locked --target $target --target-dir "$cache/aarch64"
+        CARGO_PROFILE_DEV_OPT_LEVEL=1 cargo build --locked --target $target --target-dir "$cache/aarch64" \
+        --config profile.dev.package.eddypack.opt-level=0
     use_native_build
     local arm=(qemu-aarch64 -L /usr/aarch64-linux-gnu "$cache/aarch64/$target/debug/eddypack")
     python3 -c 'import array, math, sys

@@ -24,9 +24,11 @@ check_lint() {
 }
 
 check_plain() {
-    NVCC='' cargo build --locked
+    # Unoptimised, which saves minutes: the other checks run the same code at full speed.
+    NVCC='' cargo build --locked --config profile.dev.package.eddypack.opt-level=0
     scripts/install.sh --prefix "$scratch/plain" --from "$built"
-    "$scratch/plain/bin/eddypack" bench --n 32 --rel 1e-3
+    "$scratch/plain/bin/eddypack" simulate riemann --case 2 --n 8 --checkpoints "$scratch/run" --every 20 --rel 1e-4
+    "$scratch/plain/bin/eddypack" verify "$scratch/run"
 }
 
 check_rust() {

@@ -105,15 +105,3 @@ pub unsafe extern "C" fn eddy_refuse(message: *const c_char) -> eddy_status {
 pub extern "C" fn eddy_version() -> *const c_char {
     concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
 }
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_panic_becomes_a_status_and_a_message() {
-        assert_eq!(guard(|| panic!("index {} out of range", 7)), eddy_status::EDDY_INTERNAL_ERROR);
-        let message = unsafe { std::ffi::CStr::from_ptr(eddy_last_error()) };
-        assert_eq!(message, c"internal error in eddypack: index 7 out of range");
-    }
-}

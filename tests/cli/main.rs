@@ -6,6 +6,7 @@ mod checkpoints;
 mod common;
 mod compare;
 mod inputs;
+mod panics;
 mod simulate;
 mod streams;
 mod workspace;
