@@ -15,6 +15,9 @@ target_link_libraries(advection eddypack::fortran MPI::MPI_Fortran)
 add_executable(reconstruct_in_situ reconstruct_in_situ.c)
 target_link_libraries(reconstruct_in_situ eddypack::eddypack MPI::MPI_C m)
 
+add_executable(in_situ_training in_situ_training.c)
+target_link_libraries(in_situ_training eddypack::eddypack MPI::MPI_C)
+
 # The CUDA driver alone is enough, so a wheel's or conda's nvcc serves as well as a whole toolkit.
 find_program(NVCC NAMES "$ENV{NVCC}" nvcc)
 get_filename_component(toolkit "${NVCC}/../.." ABSOLUTE)

@@ -74,6 +74,10 @@ test(reconstruct_in_situ ${mpirun} 2 examples/reconstruct_in_situ 16)
 # The simulator would take minutes over this.
 set_tests_properties(reconstruct_in_situ PROPERTIES ENVIRONMENT PTXSIM_DEVICES=0)
 
+program(training training.f90 checks)
+test(training training)
+test(in_situ_training ${MPIEXEC_EXECUTABLE} --oversubscribe -n 2 examples/in_situ_training 10)
+
 if(TARGET cuda_driver)
   program(device device.c eddypack::eddypack cuda_driver)
 endif()

@@ -120,6 +120,10 @@ public:
     Options &effort(eddy_effort value) { return raw_.effort = value, *this; }
     Options &codec(eddy_codec value) { return raw_.codec = value, *this; }
     Options &name(const std::string &value) { return name_ = value, *this; }
+    // The model must outlive the calls that use these options.
+    Options &model(const eddy_model *value, bool apart = false, bool always = false) {
+        return raw_.model = value, raw_.model_apart = apart, raw_.model_always = always, *this;
+    }
     Options &ranges(const std::vector<eddy_range> &values) { return ranges_ = values, *this; }
 
     eddy_bound bound() const noexcept { return raw_.bound; }

@@ -7,10 +7,13 @@
 //! - [`solver`]: built-in flows, and the Godunov residual.
 //! - [`physics`]: derivatives of a velocity, spectra, and errors against an original.
 //! - [`checkpoint`]: a distributed solver's state, saved and restored.
+//! - [`autoencoder`]: trains the networks that compress.
 //! - [`codec`]: the bounded codecs and the stream format.
+//! - [`nn`]: tensors, gradients, Adam, model files, and the networks that the codecs run.
 //! - [`comm`]: collectives, over MPI or within one process.
 //! - [`device`] and [`field`]: where work runs, and strided views of arrays.
 
+pub mod autoencoder;
 pub mod checkpoint;
 pub mod codec;
 pub mod comm;
@@ -24,8 +27,9 @@ pub mod physics;
 pub mod reconstruct;
 pub mod solver;
 
-pub use codec::{Bound, Codec, Compressor, Effort, Options, StreamInfo};
+pub use codec::{Bound, Codec, Compressor, Effort, Options, StreamInfo, UseModel};
 pub use device::{Device, Execution};
 pub use error::{Error, ErrorKind, Result};
 pub use field::{Dtype, Element, Field, FieldMut, Layout, Region};
 pub use log::log_from_environment;
+pub use nn::networks::{Model, ModelId};

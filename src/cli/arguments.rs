@@ -77,6 +77,8 @@ pub struct Bounds {
 }
 
 impl Bounds {
+    pub const NAMES: [&str; 7] = ["abs", "rel", "pointwise", "lossless", "psnr", "size", "ratio"];
+
     pub fn bound(&self) -> Result<Option<Bound>> {
         let given = [
             self.abs.map(Bound::Absolute),

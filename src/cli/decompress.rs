@@ -38,6 +38,9 @@ pub struct Arguments {
     /// The output's axis of components [default: the first, if there are several]
     #[arg(long, value_enum, value_name = "AXIS")]
     components: Option<ComponentAxis>,
+    /// The model of a stream that only names it
+    #[arg(long, value_name = "MODEL")]
+    model: Option<PathBuf>,
     #[command(flatten)]
     resources: Resources,
 }
@@ -60,7 +63,7 @@ struct Report<'a> {
 
 pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let Arguments { input, output, .. } = &arguments;
-    check_distinct(input, output)?;
+    arguments.model.iter().chain([input]).try_for_each(|input| check_distinct(input, output))?;
     // `decompress *.eddy` on two files would otherwise destroy the second.
     if starts_like(output, StreamInfo::has_magic) {
         return Err(Error::invalid(format!("{} holds a stream, which the array would replace", output.display())));
@@ -120,6 +123,9 @@ impl Arguments {
         let mut array = Array::allocate(form.clone(), self.resources.gpu()?.as_ref())?;
 
         let mut compressor = Compressor::new(self.resources.execution())?;
+        if let Some(path) = &self.model {
+            compressor.add_model(eddypack::Model::read(path)?);
+        }
         compressor.set_progress(Some(progress::bar("decompressing")));
         match self.preview {
             Some(factor) => compressor.preview(stream, factor, &mut array.field_mut()?),

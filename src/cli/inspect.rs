@@ -90,6 +90,14 @@ impl Display for Description {
         if info.components.len() > LISTED_COMPONENTS {
             writeln!(f, "           and {} more, which --json lists", info.components.len() - LISTED_COMPONENTS)?;
         }
+        if let Some(model) = info.model {
+            let place = if model.decoder_bytes > 0 {
+                format!("carried in {}", size(model.decoder_bytes))
+            } else {
+                "kept apart".into()
+            };
+            writeln!(f, "model      {}, {place}", model.id)?;
+        }
         writeln!(f, "chunks     {} of {}", info.chunks, extents(&info.chunk_shape))?;
         let TileCounts { constant, predictor, interpolation, transform, stored, .. } = info.tiles;
         write!(f, "tiles      {predictor} predictor, {interpolation} interpolation, {transform} transform, ")?;

@@ -8,6 +8,7 @@ mod checkpoint;
 mod compare;
 mod compress;
 mod decompress;
+mod explain;
 mod files;
 mod inspect;
 mod plot;
@@ -61,6 +62,8 @@ enum Command {
     /// Train a model
     #[command(subcommand)]
     Train(train::Subject),
+    /// Draw an autoencoder's Grad-CAM heatmaps
+    Explain(explain::Arguments),
 }
 
 impl Command {
@@ -77,6 +80,7 @@ impl Command {
             Self::Reconstruct(arguments) => reconstruct::run(*arguments, reporter),
             Self::Ablate(arguments) => reconstruct::ablate::run(*arguments, reporter),
             Self::Train(subject) => train::run(subject, reporter),
+            Self::Explain(arguments) => explain::run(arguments, reporter),
         }
     }
 }

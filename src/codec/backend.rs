@@ -308,6 +308,9 @@ pub trait Backend {
     /// Queues a kernel.
     fn run(&mut self, pass: &Pass, kernel: Kernel) -> Result<()>;
 
+    /// The address of each plane, for work that is queued after the kernels so far.
+    fn planes(&mut self) -> Result<Vec<usize>>;
+
     /// Replaces the samples.
     fn sample(&mut self, probes: &[Probe], sampler: Sampler) -> Result<()>;
 

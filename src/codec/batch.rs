@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::backend::{Backend, Cells, Coding, Kernel, Pass, Room, Tile, mode};
 use super::grid::{Block, Grid, LANES, Triple, volume};
+use super::learned::Aid;
 use super::mapping::Mapping;
 use super::model::interpolation::Lattices;
 use super::model::transform::{Bases, Matrices, Solenoidal};
@@ -50,15 +51,19 @@ impl Prepared {
         self.model.transform.as_mut()?.solenoidal.as_mut()
     }
 
-    fn weights(&mut self, grid: &Grid, component: usize) -> Arc<predictor::Weights> {
+    fn weights(&mut self, subject: &Subject, component: usize) -> Arc<predictor::Weights> {
         if self.weights.len() > Self::KEPT_WEIGHTS {
             self.weights.clear();
         }
         // Components without filters all have the same weights.
         let filters = &self.model.predictor;
         let derive = || {
-            predictor::Weights::new(filters.get(component).map_or(&[], Vec::as_slice), grid.tile, component.min(2))
-                .into()
+            predictor::Weights::new(
+                filters.get(component).map_or(&[], Vec::as_slice),
+                subject.grid.tile,
+                subject.references(component),
+            )
+            .into()
         };
         self.weights.entry(component.min(filters.len())).or_insert_with(derive).clone()
     }
@@ -86,19 +91,37 @@ pub struct Subject<'a> {
     pub interpolated: bool,
     /// Whether the three components are coded together, because the last step mixes them.
     pub solenoidal: bool,
+    pub aid: Option<&'a Aid>,
 }
 
 impl Subject<'_> {
+    fn members(&self) -> usize {
+        if self.solenoidal || self.aid.is_some_and(Aid::refines) { self.cells.len() } else { 1 }
+    }
+
+    fn is_guided(&self) -> bool {
+        self.aid.is_some_and(Aid::guides)
+    }
+
+    /// How many planes the predictor may refer to: an autoencoder's field, then the components before.
+    pub fn references(&self, component: usize) -> usize {
+        (component + usize::from(self.is_guided())).min(2)
+    }
+
+    fn value_planes(&self) -> u32 {
+        if self.is_guided() { 3 } else { self.cells.len().min(3) as u32 }
+    }
+
     /// The components whose coders are open at once.
     pub fn bands(&self) -> impl Iterator<Item = Range<usize>> + use<> {
-        let members = if self.solenoidal { 3 } else { 1 };
+        let members = self.members();
         (0..self.cells.len()).step_by(members).map(move |first| first..first + members)
     }
 
     /// For `blocks` blocks of at most these extents, with `tiles` tiles in all.
     pub fn room(&self, blocks: usize, extents: Triple, tiles: usize) -> Room {
         let (grid, components) = (self.grid, self.cells.len());
-        let extra = if components > 1 { 2 } else { self.interpolated.into() };
+        let extra = if components > 1 || self.is_guided() { 2 } else { self.interpolated.into() };
         let detailed = self.mappings.iter().any(Mapping::needs_details);
         let records =
             grid.rows() * (5 + 4 * usize::from(self.has_classes) + 16 * usize::from(detailed)) / 4 + 4 * LANES;
@@ -106,8 +129,8 @@ impl Subject<'_> {
             encoding: self.encoding.into(),
             tiles: tiles as u32,
             blocks: blocks as u32,
-            members: if self.solenoidal { 3 } else { 1 },
-            planes: if self.mappings.is_empty() { 0 } else { components.min(3) as u32 + extra },
+            members: self.members() as u32,
+            planes: if self.mappings.is_empty() { 0 } else { self.value_planes() + extra },
             rows: grid.rows() as u32,
             tile: grid.tile.map(|n| n as u32),
             cube: grid.cube().map(|n| n as u32),
@@ -177,15 +200,18 @@ impl<'a> Batch<'a> {
 
     pub fn pass(&self, component: usize) -> Pass {
         let (components, c) = (self.subject.cells.len(), component as u32);
-        let values = components.min(3) as u32;
+        let values = self.subject.value_planes();
         Pass {
             cells: self.subject.cells[component],
             mapping: self.subject.mappings.get(component).copied().unwrap_or_default(),
             member: (component - self.band.start) as u32,
             // Planes take turns. Those that a field has no use for are named, but never touched.
-            values: [0, 1, 2].map(|back| if back <= c { (c - back) % 3 } else { 4 }),
+            values: match self.subject.is_guided() {
+                true => [c % 2, 2, if c > 0 { (c + 1) % 2 } else { 4 }],
+                false => [0, 1, 2].map(|back| if back <= c { (c - back) % 3 } else { 4 }),
+            },
             extra: [values + (c + 1) % 2, values + c % 2],
-            references: c.min(2),
+            references: self.subject.references(component) as u32,
             followed: (component + 1 < components).into(),
         }
     }
@@ -199,11 +225,11 @@ impl<'a> Batch<'a> {
         if self.tiles(component).iter().any(|tile| tile.coding.mixed != 0) {
             self.run(component, Kernel::Classes)?;
         }
-        Ok(())
+        self.load_guide(component)
     }
 
     pub fn predict(&mut self, component: usize, prepared: &mut Prepared) -> Result<()> {
-        self.run(component, Kernel::Predict(prepared.weights(self.subject.grid, component)))
+        self.run(component, Kernel::Predict(prepared.weights(&self.subject, component)))
     }
 
     pub fn interpolate(&mut self, component: usize, model: &Model, level: u32, index: usize) -> Result<()> {
@@ -278,6 +304,9 @@ impl<'a> Batch<'a> {
 
     /// Brings every cell of the open band within its bound, and when decoding writes it to the field.
     pub fn finish(&mut self, measure: bool) -> Result<()> {
+        if !self.apply_model(self.band.clone())? {
+            return self.band.clone().try_for_each(|component| self.run(component, Kernel::Store));
+        }
         for component in self.band.clone() {
             if self.uses(component, mode::TRANSFORM) {
                 self.run(component, Kernel::Fix)?;

@@ -1,10 +1,13 @@
 //! From a user's options to a stream: finds the tolerances, reuses or makes a fit, and searches for a PSNR or a size.
 
+use std::sync::Arc;
+
 use super::encode::{self, Written};
 use super::exact::{exp2, log2};
 use super::fit::Fit;
 use super::format::Header;
 use super::grid::Grid;
+use super::learned::Aid;
 use super::mapping::Tolerance;
 use super::plan::{Plan, Surveyed};
 use super::session::{Session, Sink};
@@ -39,6 +42,7 @@ pub fn compress(
     session: &mut Session,
     field: &Field,
     options: &Options,
+    aid: Option<Arc<Aid>>,
     fit: &mut Option<Fit>,
     sink: &mut Sink,
 ) -> Result<usize> {
@@ -54,13 +58,17 @@ pub fn compress(
         return most.filter(|&most| bytes > most).map_or(Ok(bytes), |most| Err(unreachable_size(most, bytes)));
     }
     let thorough = !matches!(options.bound, Bound::Absolute(bound) | Bound::Relative(bound) if bound > 0.0);
-    let surveyed = Surveyed::new(session.backend, field, options.fill, thorough)?;
+    let mut surveyed = Surveyed::new(session.backend, field, options.fill, thorough)?;
+    let latent_alone = aid.as_deref().is_some_and(Aid::stands_alone);
+    surveyed.aid = aid;
     let range = |c: usize| options.ranges.as_ref().map_or(surveyed.totals[c].range(), |ranges| Some(ranges[c]));
     let half_ranges =
         (0..field.components()).map(|c| range(c).map_or(0.0, |Range { min, max }| 0.5 * max - 0.5 * min)).collect();
     let mut job = Job { session, field, options, header, surveyed, half_ranges, fit, sink };
     let each = |tolerance| vec![tolerance; field.components()];
     let tolerances = match options.bound {
+        // At this bound every tile is constant, and takes the decoded latent.
+        _ if latent_alone => job.relative(|_| 4.0),
         Bound::Absolute(bound) => each(Tolerance::Absolute(bound)),
         Bound::Relative(share) => job.relative(|_| share),
         Bound::Pointwise(share) => each(Tolerance::Pointwise(share)),
@@ -68,7 +76,7 @@ pub fn compress(
         Bound::Psnr(decibels) => return job.reach_psnr(decibels),
         Bound::Size(_) | Bound::Ratio(_) => return job.reach_size(most.unwrap_or(usize::MAX)),
     };
-    Ok(job.write(&tolerances, false)?.bytes)
+    Ok(job.write(&tolerances, latent_alone)?.bytes)
 }
 
 fn unreachable_size(most: usize, least: usize) -> Error {

@@ -2,11 +2,13 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use super::backend::Backend;
 use super::cpu::CpuBackend;
 use super::fit::Fit;
 use super::gpu::GpuBackend;
+use super::learned::{Aid, Library};
 use super::plan::Surveyed;
 use super::session::{Session, Sink};
 use super::{Destination, Options, Range, Source, StreamInfo, compress, decode, format};
@@ -41,6 +43,7 @@ pub fn max_stream_bytes(field_bytes: usize) -> usize {
 pub struct Compressor {
     devices: Devices,
     fits: HashMap<String, Fit>,
+    pub(super) library: Library,
 }
 
 struct Devices {
@@ -84,12 +87,16 @@ impl Compressor {
     pub fn new(execution: Execution) -> Result<Self> {
         let devices =
             Devices { execution, progress: None, cpu: CpuBackend::new(Cpu::new(&execution)?), gpus: HashMap::new() };
-        Ok(Self { devices, fits: HashMap::new() })
+        Ok(Self { devices, fits: HashMap::new(), library: Library::default() })
     }
 
     /// Queues later calls' device work on this stream.
     pub fn set_stream(&mut self, stream: Stream) {
         self.devices.execution.stream = stream;
+    }
+
+    pub(super) fn execution(&self) -> Execution {
+        self.devices.execution
     }
 
     pub fn set_progress(&mut self, progress: Option<Progress>) {
@@ -110,8 +117,20 @@ impl Compressor {
 
     /// Compresses into new host memory.
     pub fn compress(&mut self, field: &Field, options: &Options) -> Result<Vec<u8>> {
+        match &options.model {
+            Some(using) => self.compress_with_model(field, options, using),
+            None => self.compress_aided(field, options, None),
+        }
+    }
+
+    pub(super) fn compress_aided(
+        &mut self,
+        field: &Field,
+        options: &Options,
+        aid: Option<Arc<Aid>>,
+    ) -> Result<Vec<u8>> {
         let mut sink = Sink::Growing(Vec::new());
-        let bytes = self.write(field, options, &mut sink)?;
+        let bytes = self.write(field, options, aid, &mut sink)?;
         let Sink::Growing(mut stream) = sink else { unreachable!("the sink keeps its kind") };
         stream.truncate(bytes);
         Ok(stream)
@@ -125,18 +144,18 @@ impl Compressor {
         let reachable = memory == Memory::Host || memory == Memory::of(field)?;
         let direct = reachable && destination.capacity >= max_stream_bytes(field.bytes());
         let mut sink = Sink::Fixed(destination, gpu);
-        if direct {
-            return self.write(field, options, &mut sink);
+        if direct && options.model.is_none() {
+            return self.write(field, options, None, &mut sink);
         }
         let stream = self.compress(field, options)?;
         sink.write(0, &stream).map(|()| stream.len())
     }
 
-    fn write(&mut self, field: &Field, options: &Options, sink: &mut Sink) -> Result<usize> {
+    fn write(&mut self, field: &Field, options: &Options, aid: Option<Arc<Aid>>, sink: &mut Sink) -> Result<usize> {
         let _span = tracing::info_span!("compress", shape = ?field.shape(), components = field.components()).entered();
         let mut fit = options.name.as_ref().and_then(|name| self.fits.remove(name));
         let bytes = self.devices.run(Memory::of(field)?, field.bytes(), |session| {
-            compress::compress(session, field, options, &mut fit, sink)
+            compress::compress(session, field, options, aid, &mut fit, sink)
         })?;
         if let (Some(name), Some(fit)) = (&options.name, fit) {
             if self.fits.len() >= KEPT_FITS {
@@ -150,7 +169,7 @@ impl Compressor {
 
     /// Decodes a whole stream into a field of the same type, shape and component count, in any layout.
     pub fn decompress<'a>(&mut self, stream: impl Into<Source<'a>>, field: &mut FieldMut) -> Result<()> {
-        self.read(stream.into(), None, 1, field.view())
+        self.read(stream.into(), None, 1, field.view(), None)
     }
 
     /// Decodes a box into a field of the box's shape, reading only the chunks that it touches.
@@ -160,17 +179,24 @@ impl Compressor {
         region: &Region,
         field: &mut FieldMut,
     ) -> Result<()> {
-        self.read(stream.into(), Some(region), 1, field.view())
+        self.read(stream.into(), Some(region), 1, field.view(), None)
     }
 
     /// Decodes every second, fourth or eighth cell along each axis, from the first, into a field of
     /// [`StreamInfo::preview_shape`]. The values are those that a full decode gives.
     pub fn preview<'a>(&mut self, stream: impl Into<Source<'a>>, factor: usize, field: &mut FieldMut) -> Result<()> {
         require!([1, 2, 4, 8].contains(&factor), "a preview's factor is 1, 2, 4 or 8, not {factor}");
-        self.read(stream.into(), None, factor, field.view())
+        self.read(stream.into(), None, factor, field.view(), None)
     }
 
-    fn read(&mut self, stream: Source, region: Option<&Region>, factor: usize, field: &Field) -> Result<()> {
+    pub(super) fn read(
+        &mut self,
+        stream: Source,
+        region: Option<&Region>,
+        factor: usize,
+        field: &Field,
+        aid: Option<Aid>,
+    ) -> Result<()> {
         let _span =
             tracing::info_span!("decompress", shape = ?field.shape(), components = field.components()).entered();
         let (directory, _) = format::open(&stream)?;
@@ -183,8 +209,9 @@ impl Compressor {
         let describe =
             |(components, dtype, shape)| format!("{components} component(s) of {dtype} with shape {shape:?}");
         require!(wanted == given, "the stream decodes to {}, but the field has {}", describe(wanted), describe(given));
+        let aid = self.aid_for(&directory, Memory::of(field)?)?.or(aid);
         self.devices.run(Memory::of(field)?, field.bytes(), |session| {
-            decode::decode(session, &stream, &directory, &region, factor.ilog2(), field)
+            decode::decode(session, &stream, &directory, &region, factor.ilog2(), field, aid.as_ref())
         })?;
         tracing::info!(field_bytes = field.bytes(), "decompressed");
         Ok(())

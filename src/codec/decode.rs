@@ -8,6 +8,7 @@ use super::batch::{Batch, Prepared, Subject};
 use super::bytes::Place;
 use super::format::{Directory, PREAMBLE_BYTES};
 use super::grid::{Block, volume};
+use super::learned::Aid;
 use super::plan::cells_of;
 use super::session::Session;
 use crate::{Error, Field, Region, Result};
@@ -75,6 +76,7 @@ pub fn decode(
     region: &Region,
     shift: u32,
     field: &Field,
+    aid: Option<&Aid>,
 ) -> Result<()> {
     let (header, grid) = (&directory.header, &directory.header.grid);
     let chunks: Vec<_> = chunks(directory).filter(|chunk| grid.touches(chunk.block, region)).collect();
@@ -89,6 +91,7 @@ pub fn decode(
         has_classes: any(|coding| coding.mixed != 0),
         interpolated: any(|coding| coding.mode == mode::INTERPOLATION),
         solenoidal: prepared.solenoidal().is_some(),
+        aid,
     };
     session.backend.set_tables(&directory.model.tables.expand())?;
     let count = session.chunks_per_batch(&subject)?;

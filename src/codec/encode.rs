@@ -5,6 +5,7 @@ use super::batch::{Batch, Subject, until_it_fits};
 use super::fit::Fit;
 use super::format::{self, Directory, Header, PREAMBLE_BYTES};
 use super::grid::{Block, volume};
+use super::learned::Aid;
 use super::plan::{Plan, cells_of};
 use super::session::{Session, Sink};
 use super::{Effort, max_stream_bytes};
@@ -76,7 +77,8 @@ pub fn coded(
 ) -> Result<Option<Written>> {
     let subject = plan.subject(fit.modes.by_group.contains(&mode::INTERPOLATION), fit.prepared.solenoidal().is_some());
     let (model, mappings) = (fit.prepared.model.clone(), plan.mappings.clone());
-    let directory = Directory { header: header.clone(), mappings, model, ..Directory::default() };
+    let learned = subject.aid.and_then(Aid::record).cloned();
+    let directory = Directory { header: header.clone(), mappings, model, learned, ..Directory::default() };
     let mut writer = Writer { sink, directory, chunk_bytes: 0 };
     // Fewer coder states take fewer bytes, but a GPU's lanes must then wait their turn.
     let max_turns = match effort {
@@ -135,6 +137,7 @@ pub fn verbatim(session: &mut Session, header: &Header, field: &Field, sink: &mu
         has_classes: false,
         interpolated: false,
         solenoidal: false,
+        aid: None,
     };
     let directory = Directory { header: header.clone(), verbatim: true, ..Directory::default() };
     let mut writer = Writer { sink, directory, chunk_bytes: 0 };

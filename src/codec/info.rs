@@ -3,6 +3,7 @@
 use super::backend::mode;
 use super::format::{self, Directory};
 use super::grid::volume;
+use super::learned::Record;
 use super::mapping::{Mapping, test};
 use super::{Bound, Range, Source};
 use crate::device::FloatMode;
@@ -29,6 +30,7 @@ pub struct StreamInfo {
     pub chunks: u64,
     /// How many tiles were coded in each way, over all components.
     pub tiles: TileCounts,
+    pub model: Option<super::ModelInfo>,
 }
 
 /// What a stream records for each component.
@@ -85,6 +87,7 @@ impl StreamInfo {
             stream_bytes,
             chunk_shape: grid.chunk_shape()[..header.dimensions].to_vec(),
             chunks: grid.chunk_count() as u64,
+            model: directory.learned.as_ref().map(Record::info),
             tiles: TileCounts {
                 constant: count(mode::CONSTANT),
                 predictor: count(mode::PREDICTOR),

@@ -11,6 +11,7 @@ mod compress;
 mod decode;
 mod encode;
 mod fit;
+mod learned;
 
 mod batch;
 mod plan;
@@ -33,5 +34,6 @@ mod texture;
 pub use bytes::{Destination, Source};
 pub use compressor::{Compressor, Progress, Summary, max_stream_bytes};
 pub use info::{ComponentInfo, StreamInfo, TileCounts};
+pub use learned::{ModelInfo, UseModel};
 pub use mapping::is_special;
 pub use options::{Bound, Codec, Effort, Options, Range};

@@ -64,11 +64,13 @@ pub struct Options {
     pub name: Option<String>,
     /// For a part of a larger field: the whole field's range for each component, for relative and PSNR bounds.
     pub ranges: Option<Vec<Range>>,
+    /// A trained model, which is left out of a stream that it does not help.
+    pub model: Option<super::UseModel>,
 }
 
 impl Options {
     pub fn new(bound: Bound) -> Self {
-        Self { bound, fill: None, effort: Effort::default(), codec: None, name: None, ranges: None }
+        Self { bound, fill: None, effort: Effort::default(), codec: None, name: None, ranges: None, model: None }
     }
 }
 

@@ -1,11 +1,14 @@
 //! What the encoder learns from one pass over a field: each component's mapping, and which tiles are constant or masked.
 
+use std::sync::Arc;
+
 use bytemuck::Zeroable;
 
 use super::backend::{Backend, Cells, Coding, Tile, mode};
 use super::batch::Subject;
 use super::format::LEVEL_UNITS;
 use super::grid::{Block, Grid, volume};
+use super::learned::Aid;
 use super::mapping::{Mapping, Survey, Tolerance, class};
 use super::texture::{GROUPS, Texture};
 use crate::{Dtype, Field, Region, Result};
@@ -23,6 +26,7 @@ pub struct Surveyed {
     /// By component, then by index in the field.
     tiles: Vec<Vec<Survey>>,
     pub totals: Vec<Survey>,
+    pub aid: Option<Arc<Aid>>,
 }
 
 /// Where each component lies.
@@ -54,7 +58,7 @@ impl Surveyed {
         let tiles =
             each_tile(&grid, cells.len(), |component, tiles| backend.survey(tiles, &cells[component], fill, thorough))?;
         let totals = tiles.iter().map(|tiles| tiles.iter().fold(Survey::EMPTY, Survey::merge)).collect();
-        Ok(Self { grid, dtype, cells, fill, tiles, totals })
+        Ok(Self { grid, dtype, cells, fill, tiles, totals, aid: None })
     }
 }
 
@@ -127,7 +131,16 @@ impl<'a> Plan<'a> {
 
     pub fn subject(&self, interpolated: bool, solenoidal: bool) -> Subject<'_> {
         let (grid, cells, mappings) = (&self.field.grid, &self.field.cells, &self.mappings);
-        Subject { grid, cells, mappings, encoding: true, has_classes: self.has_classes, interpolated, solenoidal }
+        Subject {
+            grid,
+            cells,
+            mappings,
+            encoding: true,
+            has_classes: self.has_classes,
+            interpolated,
+            solenoidal,
+            aid: self.field.aid.as_deref(),
+        }
     }
 
     /// Finds each tile's texture, unless that has been done.

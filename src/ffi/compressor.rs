@@ -5,6 +5,7 @@ use std::sync::{Mutex, MutexGuard};
 
 use super::arguments::{count, counts, create, destroy, input, lock, output, outputs, slice};
 use super::field::{self, eddy_field};
+use super::model::eddy_model;
 use super::options::{self, eddy_execution, eddy_options, eddy_range};
 use super::status::{eddy_status, guard};
 use super::stream::source;
@@ -54,6 +55,18 @@ pub unsafe extern "C" fn eddy_compressor_set_stream(
         let (mut state, stream) = unsafe { (state(compressor)?, Stream::from_raw(cuda_stream)) };
         state.cuda_stream = stream;
         state.compressor.set_stream(stream);
+        Ok(())
+    })
+}
+
+/// Lets later calls read streams that only name this model. The compressor keeps its own reference.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn eddy_compressor_add_model(
+    compressor: *mut eddy_compressor,
+    model: *const eddy_model,
+) -> eddy_status {
+    guard(|| {
+        unsafe { state(compressor)?.compressor.add_model(input(model, "model")?.0.clone()) };
         Ok(())
     })
 }

@@ -5,10 +5,11 @@ use std::ffi::{c_char, c_void};
 use bytemuck::Zeroable;
 
 use super::arguments::{count, growable, optional_text, slice};
+use super::model::eddy_model;
 use crate::codec::Range;
 use crate::device::Stream;
 use crate::error::require;
-use crate::{Bound, Codec, Effort, Error, Execution, Options, Result};
+use crate::{Bound, Codec, Effort, Error, Execution, Options, Result, UseModel};
 
 /// What an `eddy_bound`'s value means.
 pub type eddy_bound_kind = i32;
@@ -74,6 +75,12 @@ pub struct eddy_options {
     pub name: *const c_char,
     /// For a part of a larger field: the whole field's range for each component, for relative and PSNR bounds.
     pub ranges: *const eddy_range,
+    /// A trained model, which is left out of a stream that it does not help.
+    pub model: *const eddy_model,
+    /// Not zero: the stream only names the model, and reading it needs `eddy_compressor_add_model`.
+    pub model_apart: i32,
+    /// Not zero: the model is used even where it does not help.
+    pub model_always: i32,
 }
 
 /// The resources that calls may use. None of these changes a result. NULL means the defaults.
@@ -149,6 +156,11 @@ pub(super) unsafe fn options(pointer: *const eddy_options, components: usize) ->
             EDDY_TRANSFORM => Some(Codec::Transform),
             other => return Err(Error::invalid(format!("{other} is no eddy_codec"))),
         },
+        model: unsafe { given.model.as_ref() }.map(|model| UseModel {
+            model: model.0.clone(),
+            apart: given.model_apart != 0,
+            always: given.model_always != 0,
+        }),
         name: unsafe { optional_text(given.name, "name") }?.map(str::to_owned),
         ranges: ranges.map(|ranges| ranges.iter().map(|&eddy_range { min, max }| Range { min, max }).collect()),
     })

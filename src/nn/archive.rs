@@ -1,6 +1,10 @@
 //! Model files: safetensors, with a format version, a kind, settings and a checksum in the metadata.
 
 use std::collections::{BTreeMap, HashMap};
+use std::fs::{File, Permissions};
+use std::io::Write;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 
 use bytemuck::Pod;
 use safetensors::tensor::TensorView;
@@ -60,6 +64,19 @@ fn damaged(why: impl std::fmt::Display) -> Error {
     Error::corrupt(format!("the model is damaged, or not one of eddypack's: {why}"))
 }
 
+/// Writes under a temporary name, and renames the file into place once it is on the disk.
+pub(crate) fn write_durably(path: &Path, bytes: &[u8]) -> Result<()> {
+    let write = || {
+        let target = std::path::absolute(path)?;
+        let directory = target.parent().unwrap_or(&target);
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(directory)?;
+        file.write_all(bytes).and_then(|()| file.as_file().sync_all())?;
+        file.persist(&target)?;
+        File::open(directory)?.sync_all()
+    };
+    write().map_err(|error| Error::from(error).context(path.display()))
+}
+
 impl Archive {
     /// `settings` is whatever is needed to build the network again.
     pub fn new(kind: &str, settings: &impl Serialize) -> Self {
@@ -81,6 +98,10 @@ impl Archive {
         assert_eq!(shape.iter().product::<usize>(), values.len(), "the shape of {name}");
         let stored = Stored { dtype: T::DTYPE, shape: shape.to_vec(), bytes: bytemuck::cast_slice(values).to_vec() };
         self.tensors.insert(name.into(), stored);
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.tensors.contains_key(name)
     }
 
     pub fn get<T: Storable>(&self, name: &str, shape: &[usize]) -> Result<Vec<T>> {

@@ -53,6 +53,11 @@ impl Engine {
         self.pool().most_held
     }
 
+    /// What the limit still allows.
+    pub fn spare_bytes(&self) -> usize {
+        self.0.limit - self.pool().used_bytes
+    }
+
     pub(super) fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }

@@ -32,7 +32,7 @@ impl Stencil {
         Self { order, spacing: [std::f64::consts::TAU / n as f64; 3], periodic: [true; 3], ..Self::default() }
     }
 
-    pub(super) fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let Self { order, spacing, axes, .. } = self;
         require!([2, 4, 6, 8].contains(order), "a stencil's order is 2, 4, 6 or 8, not {order}");
         require!(spacing.iter().all(|dx| dx.is_normal()), "spacings must be finite and not zero, not {spacing:?}");

@@ -5,6 +5,11 @@ mod common;
 #[path = "../common/gradients.rs"]
 mod gradients;
 
+mod command_line;
+mod compression;
 mod convolution;
+mod flows;
+mod in_situ;
+mod networks;
 mod operations;
 mod training;

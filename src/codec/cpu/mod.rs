@@ -257,6 +257,11 @@ impl Backend for CpuBackend {
         Ok(())
     }
 
+    fn planes(&mut self) -> Result<Vec<usize>> {
+        self.flush(None);
+        Ok(self.planes.iter_mut().map(|plane| plane.rows_mut().as_mut_ptr().expose_provenance()).collect())
+    }
+
     fn sample(&mut self, probes: &[Probe], sampler: Sampler) -> Result<()> {
         self.flush(None);
         let (shared, mut samples) = (&self.shared(), std::mem::take(&mut self.samples));

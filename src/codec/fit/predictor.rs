@@ -18,7 +18,7 @@ const FEWEST_CELLS: f64 = 100.0;
 /// The filters for one of `styles` styles. The component must have been loaded.
 pub fn filters(batch: &mut Batch, component: usize, [style, styles]: [u32; 2], study: &Study) -> Result<Filters> {
     let (tile, planes) = (batch.subject.grid.tile, batch.pass(component).values);
-    let classes = Class::list(tile, component.min(2));
+    let classes = Class::list(tile, batch.subject.references(component));
     let Some(fullest) = classes.last().filter(|class| !class.differences().is_empty()) else {
         return Ok(Filters::default());
     };

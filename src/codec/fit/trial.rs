@@ -5,6 +5,7 @@ use crate::Result;
 use crate::codec::backend::{Backend, Counts, mode};
 use crate::codec::batch::{Batch, Prepared, until_it_fits};
 use crate::codec::grid::Block;
+use crate::codec::learned::Aid;
 use crate::codec::model::transform::{STEP_UNITS, Transform};
 use crate::codec::plan::{Modes, Plan};
 use crate::codec::texture::GROUPS;
@@ -71,9 +72,10 @@ impl Trial<'_> {
             batch.load(component)?;
             lines.add(&mut batch, component, study)?;
         }
+        let coarsening = self.plan.field.aid.as_deref().map_or(1.0, Aid::coarsening);
         Ok(Transform {
             directions: lines.directions(),
-            steps: vec![(FIRST_STEP * STEP_UNITS) as usize; self.plan.components()],
+            steps: vec![(FIRST_STEP * coarsening * STEP_UNITS) as usize; self.plan.components()],
             solenoidal: if self.plan.may_be_solenoidal() { solenoidal::detect(&mut batch)? } else { None },
         })
     }

@@ -4,6 +4,7 @@ use super::bits::{Bits, History, expect, malformed};
 use crate::codec::backend::{Coding, mode};
 use crate::codec::exact::{exponent, power_of_two};
 use crate::codec::grid::{Block, Grid, Triple, volume};
+use crate::codec::learned::Record;
 use crate::codec::mapping::{Mapping, class, test};
 use crate::codec::model::Model;
 use crate::field::{MAX_COMPONENTS, MAX_VALUES};
@@ -33,6 +34,7 @@ pub struct Directory {
     /// Each component's largest error, if it was measured.
     pub errors: Vec<f64>,
     pub model: Model,
+    pub learned: Option<Record>,
     /// By chunk, then component, then tile.
     pub tiles: Vec<Coding>,
     pub checksums: Vec<u32>,
@@ -129,6 +131,7 @@ impl Directory {
             let measured = if bits.flag(!self.errors.is_empty())? { components } else { 0 };
             bits.items(&mut self.errors, measured, |bits, error| bits.double(*error).map(|read| *error = read))?;
             self.model.transfer(bits, grid, components)?;
+            Record::transfer(&mut self.learned, bits)?;
             let mut earlier = Earlier::default();
             bits.items(&mut self.tiles, volume(grid.tiles()) * components, |bits, tile| earlier.transfer(bits, tile))?;
             let transformed = self.tiles.iter().any(|tile| tile.mode == mode::TRANSFORM);

@@ -280,6 +280,11 @@ impl Backend for GpuBackend {
         }
     }
 
+    fn planes(&mut self) -> Result<Vec<usize>> {
+        let (first, bytes) = (self.work().planes, 4 * LANES * self.room.tiles as usize * self.room.rows as usize);
+        Ok((0..self.room.planes as usize).map(|plane| first + plane * bytes).collect())
+    }
+
     fn sample(&mut self, probes: &[Probe], sampler: Sampler) -> Result<()> {
         let (work, list) = (self.work(), self.input(0, probes)?);
         let (count, pitch) = match sampler {

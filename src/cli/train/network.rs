@@ -1,0 +1,206 @@
+//! `eddypack train refiner`, `autoencoder` and `baseline`.
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use eddypack::autoencoder::{Kind, Loss, Terms, Trainer, Training};
+use eddypack::comm::Comm;
+use eddypack::physics::Stencil;
+use eddypack::{Error, ErrorKind, ModelId, Result};
+
+use super::curve::Curve;
+use crate::cli::arguments::{Bounds, Resources};
+use crate::cli::array_file::{ArrayFormat, holds_array};
+use crate::cli::files::{about, check_distinct, write_whole};
+use crate::cli::report::{Reporter, size};
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Three-dimensional fields of one component or three
+    #[arg(value_name = "SNAPSHOT", required = true)]
+    snapshots: Vec<PathBuf>,
+    /// The model file to write
+    #[arg(long, value_name = "MODEL")]
+    out: PathBuf,
+    /// Draw the loss as a PNG picture
+    #[arg(long, value_name = "FILE")]
+    plot: Option<PathBuf>,
+    #[arg(long, default_value = "4000", value_name = "N")]
+    steps: u64,
+    /// The learning rate [default: 3e-3 for a refiner, and otherwise 1e-4]
+    #[arg(long)]
+    rate: Option<f32>,
+    /// Start an autoencoder from random weights alone, as the paper does, with no interpolating path
+    #[arg(long)]
+    random_start: bool,
+    /// Boxes in each step
+    #[arg(long, default_value = "1", value_name = "N")]
+    batch: usize,
+    /// The cells along each axis of a box [default: 24 for a refiner, and otherwise 64]
+    #[arg(long, value_name = "N")]
+    crop: Option<usize>,
+    /// A refiner's channels [default: 16]
+    #[arg(long, value_name = "N")]
+    width: Option<usize>,
+    /// Gated or residual blocks [default: refiner 2, autoencoder 0, baseline 12]
+    #[arg(long, value_name = "N")]
+    blocks: Option<usize>,
+    /// A refiner's factor on the transform's step [default: 1.1]
+    #[arg(long, value_name = "X")]
+    coarsening: Option<f32>,
+    #[arg(long, default_value = "0")]
+    seed: u64,
+    /// A value that marks missing cells; boxes that hold one are passed over
+    #[arg(long, value_name = "V", allow_hyphen_values = true)]
+    fill: Option<f64>,
+    #[command(flatten)]
+    physics: PhysicsTerms,
+    #[command(flatten)]
+    bounds: Bounds,
+    #[command(flatten)]
+    format: ArrayFormat,
+    #[command(flatten)]
+    resources: Resources,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Physics")]
+struct PhysicsTerms {
+    /// The weight of the mean squared divergence
+    #[arg(long, default_value = "0", value_name = "L", allow_hyphen_values = true)]
+    lambda: f64,
+    /// The weight of the squared error in enstrophy
+    #[arg(long, default_value = "0", value_name = "B", allow_hyphen_values = true)]
+    beta: f64,
+    /// The cells' size: one number, or one for each axis [default: 2π over the longest extent]
+    #[arg(long, value_name = "DX", value_delimiter = ',', allow_hyphen_values = true)]
+    spacing: Vec<f64>,
+    /// The order of the differences: 2, 4, 6 or 8
+    #[arg(long, default_value = "2", value_name = "N")]
+    stencil: usize,
+    /// The components point along the last, middle and first axis, as for u[z][y][x]
+    #[arg(long)]
+    reversed_axes: bool,
+    /// Penalise the divergence of the error, not that of the decoded field
+    #[arg(long)]
+    compressible: bool,
+}
+
+#[derive(serde::Serialize)]
+struct Report {
+    model: ModelId,
+    steps: u64,
+    seconds: f64,
+    relative_loss: f64,
+    peak_bytes: usize,
+    losses: Vec<(f64, f64)>,
+}
+
+impl Arguments {
+    fn training(&self, kind: Kind, shape: &[usize]) -> Result<Training> {
+        let (usual, &PhysicsTerms { lambda, beta, compressible, .. }) = (Training::new(kind), &self.physics);
+        let spacing = match self.physics.spacing[..] {
+            [] => [std::f64::consts::TAU / shape.iter().copied().max().unwrap_or(1) as f64; 3],
+            [all] => [all; 3],
+            [a, b, c] => [a, b, c],
+            _ => return Err(Error::invalid("--spacing takes one number or three")),
+        };
+        let axes = if self.physics.reversed_axes { [2, 1, 0] } else { [0, 1, 2] };
+        let stencil = Stencil { order: self.physics.stencil, spacing, axes, fill: self.fill, ..Stencil::default() };
+        Ok(Training {
+            kind,
+            bound: self.bounds.bound()?.unwrap_or(usual.bound),
+            loss: Loss { lambda, beta, stencil, compressible },
+            steps: Some(self.steps),
+            rate: self.rate.unwrap_or(usual.rate),
+            batch: self.batch,
+            crop: self.crop.unwrap_or(usual.crop),
+            width: self.width.unwrap_or(usual.width),
+            blocks: self.blocks.unwrap_or(usual.blocks),
+            coarsening: self.coarsening.unwrap_or(usual.coarsening),
+            random_start: self.random_start,
+            seed: self.seed,
+            memory_limit: self.resources.execution().scratch_limit,
+        })
+    }
+
+    fn trainer(&self, kind: Kind) -> Result<Trainer> {
+        let (gpu, mut trainer) = (self.resources.gpu()?, None);
+        for path in &self.snapshots {
+            let array = self.format.read(path)?.on(gpu.as_ref())?;
+            let trainer = match &mut trainer {
+                Some(trainer) => trainer,
+                None => {
+                    let training = self.training(kind, array.field()?.shape())?;
+                    trainer.insert(Trainer::new(training, self.resources.execution(), Comm::single())?)
+                }
+            };
+            about(path, || trainer.add(&array.field()?))?;
+        }
+        Ok(trainer.expect("clap requires a snapshot"))
+    }
+}
+
+/// Takes all the trainer's steps, unless it blows up first.
+pub fn train(trainer: &mut Trainer, label: &str) -> Result<Curve> {
+    let Training { steps, loss, .. } = *trainer.training();
+    let mut curve = Curve::new(label, steps.unwrap_or(0));
+    for _ in 0..steps.unwrap_or(0) {
+        match trainer.step() {
+            Err(error) if error.kind() == ErrorKind::Diverged => break,
+            outcome => {
+                let Terms { total, mse, divergence, enstrophy } = outcome?;
+                let parts = [
+                    ("total", total),
+                    ("error²", mse),
+                    ("λ divergence²", loss.lambda * divergence),
+                    ("β enstrophy²", loss.beta * enstrophy),
+                ];
+                curve.record(&parts[..if loss.lambda + loss.beta > 0.0 { 4 } else { 1 }]);
+            }
+        }
+    }
+    Ok(curve)
+}
+
+pub fn run(kind: Kind, arguments: Arguments, reporter: Reporter) -> Result<()> {
+    let out = &arguments.out;
+    for output in [out].into_iter().chain(&arguments.plot) {
+        arguments.snapshots.iter().try_for_each(|snapshot| check_distinct(snapshot, output))?;
+        // Found out now, these cost no training time. `--out *.npy` would otherwise destroy a snapshot.
+        if holds_array(output) {
+            return Err(Error::invalid(format!("{} holds an array, which would be replaced", output.display())));
+        }
+        if !std::path::absolute(output)?.parent().is_some_and(|directory| directory.is_dir()) {
+            return Err(Error::invalid(format!("there is no directory for {}", output.display())));
+        }
+    }
+    let start = Instant::now();
+    let mut trainer = arguments.trainer(kind)?;
+    let curve = train(&mut trainer, "training")?;
+    let (model, seconds) = (trainer.model()?, start.elapsed().as_secs_f64());
+    if let Some(model) = &model {
+        write_whole(out, |file| Ok(file.write_all(&model.to_bytes())?))?;
+    }
+    if let Some(path) = &arguments.plot {
+        curve.plot(path, &out.display().to_string())?;
+    }
+    let (None, Some(model)) = (trainer.failure(), &model) else {
+        let failure = trainer.failure().expect("only a failure leaves no model").clone();
+        return Err(if model.is_some() { failure.context(out.display()) } else { failure });
+    };
+    let (steps, relative_loss, bytes) = (trainer.steps(), trainer.relative_loss(), size(model.to_bytes().len() as u64));
+    let text = format!(
+        "{}: {model:?}, {bytes}, {steps} steps in {seconds:.1} s, loss {relative_loss:.3} of the error without a network",
+        out.display()
+    );
+    let report = Report {
+        model: model.id(),
+        steps,
+        seconds,
+        relative_loss,
+        peak_bytes: trainer.peak_bytes(),
+        losses: curve.points(),
+    };
+    reporter.print(&report, text)
+}
