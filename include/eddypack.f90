@@ -66,6 +66,8 @@ module eddypack
   integer(c_int32_t), parameter, public :: EDDY_ZERO_GRADIENT = 0
   integer(c_int32_t), parameter, public :: EDDY_PERIODIC = 1
   integer(c_int32_t), parameter, public :: EDDY_REFLECTING = 2
+  integer(c_int32_t), parameter, public :: EDDY_REFINER = 0
+  integer(c_int32_t), parameter, public :: EDDY_AUTOENCODER = 1
   integer(c_int32_t), parameter, public :: EDDY_OK = 0
   integer(c_int32_t), parameter, public :: EDDY_INVALID_ARGUMENT = 1
   integer(c_int32_t), parameter, public :: EDDY_BUFFER_TOO_SMALL = 2
@@ -98,6 +100,10 @@ module eddypack
     type(c_ptr) :: handle = c_null_ptr
   end type
 
+  type, bind(c), public :: eddy_model
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
   type, bind(c), public :: eddy_physics
     type(c_ptr) :: handle = c_null_ptr
   end type
@@ -106,12 +112,16 @@ module eddypack
     type(c_ptr) :: handle = c_null_ptr
   end type
 
+  type, bind(c), public :: eddy_trainer
+    type(c_ptr) :: handle = c_null_ptr
+  end type
+
   type, bind(c), public :: eddy_turbulence
     type(c_ptr) :: handle = c_null_ptr
   end type
 
   type, bind(c), public :: eddy_checkpoint_settings
-    integer(c_size_t) :: size = 56
+    integer(c_size_t) :: size = 64
     integer(c_int64_t) :: every_steps = 0
     real(c_double) :: every_seconds = 0
     real(c_double) :: wall_seconds = 0
@@ -119,6 +129,7 @@ module eddypack
     type(c_ptr) :: overrides = c_null_ptr
     integer(c_int32_t) :: effort = 0
     integer(c_int32_t) :: read_only = 0
+    real(c_double) :: train = 0
   end type
 
   type, bind(c), public :: eddy_execution
@@ -182,13 +193,16 @@ module eddypack
   end type
 
   type, bind(c), public :: eddy_options
-    integer(c_size_t) :: size = 56
+    integer(c_size_t) :: size = 72
     type(eddy_bound) :: bound = eddy_bound()
     integer(c_int32_t) :: effort = 0
     integer(c_int32_t) :: codec = 0
     type(c_ptr) :: fill = c_null_ptr
     type(c_ptr) :: name = c_null_ptr
     type(c_ptr) :: ranges = c_null_ptr
+    type(c_ptr) :: model = c_null_ptr
+    integer(c_int32_t) :: model_apart = 0
+    integer(c_int32_t) :: model_always = 0
   end type
 
   type, bind(c), public :: eddy_stencil
@@ -313,6 +327,35 @@ module eddypack
     integer(c_int64_t) :: field_bytes = 0
   end type
 
+  type, bind(c), public :: eddy_training
+    integer(c_size_t) :: size = 144
+    integer(c_int32_t) :: network = 0
+    integer(c_int32_t) :: stencil_order = 0
+    type(eddy_bound) :: bound = eddy_bound()
+    real(c_double) :: time_share = 0
+    real(c_double) :: seconds_per_call = 0
+    real(c_double) :: lambda = 0
+    real(c_double) :: beta = 0
+    real(c_double) :: spacing(3) = 0
+    integer(c_int32_t) :: reversed_axes = 0
+    integer(c_int32_t) :: compressible = 0
+    integer(c_int64_t) :: steps = 0
+    real(c_double) :: rate = 0
+    integer(c_int64_t) :: crop = 0
+    integer(c_int64_t) :: seed = 0
+    integer(c_int64_t) :: memory_limit = 0
+    type(c_ptr) :: fill = c_null_ptr
+  end type
+
+  type, bind(c), public :: eddy_training_progress
+    integer(c_size_t) :: size = 48
+    integer(c_int64_t) :: steps = 0
+    real(c_double) :: relative_loss = 0
+    real(c_double) :: seconds = 0
+    integer(c_int64_t) :: peak_bytes = 0
+    integer(c_int64_t) :: stopped = 0
+  end type
+
   public :: c_eddy_checkpoint_open
   public :: c_eddy_checkpoint_open_mpi
   public :: c_eddy_checkpoint_close, eddy_checkpoint_close
@@ -336,6 +379,7 @@ module eddypack
   public :: c_eddy_compressor_create
   public :: c_eddy_compressor_destroy, eddy_compressor_destroy
   public :: c_eddy_compressor_set_stream, eddy_compressor_set_stream
+  public :: c_eddy_compressor_add_model, eddy_compressor_add_model
   public :: c_eddy_max_stream_bytes, eddy_max_stream_bytes
   public :: c_eddy_compress
   public :: c_eddy_decompress
@@ -347,6 +391,9 @@ module eddypack
   public :: c_eddy_device_allocate, eddy_device_allocate
   public :: c_eddy_device_free, eddy_device_free
   public :: c_eddy_copy, eddy_copy
+  public :: c_eddy_model_load, eddy_model_load
+  public :: c_eddy_model_save, eddy_model_save
+  public :: c_eddy_model_destroy, eddy_model_destroy
   public :: c_eddy_physics_create, eddy_physics_create
   public :: c_eddy_physics_destroy, eddy_physics_destroy
   public :: c_eddy_derive, eddy_derive
@@ -390,6 +437,13 @@ module eddypack
   public :: c_eddy_version, eddy_version
   public :: c_eddy_read_info
   public :: c_eddy_read_component_info
+  public :: c_eddy_trainer_create, eddy_trainer_create
+  public :: c_eddy_trainer_create_mpi, eddy_trainer_create_mpi
+  public :: c_eddy_trainer_destroy, eddy_trainer_destroy
+  public :: c_eddy_trainer_offer, eddy_trainer_offer
+  public :: c_eddy_trainer_model, eddy_trainer_model
+  public :: c_eddy_trainer_save, eddy_trainer_save
+  public :: c_eddy_trainer_resume, eddy_trainer_resume
 
   interface
     function c_eddy_checkpoint_open(directory, settings, execution, checkpoint) bind(c, name='eddy_checkpoint_open')
@@ -558,6 +612,12 @@ module eddypack
       type(c_ptr), value :: cuda_stream
       integer(c_int) :: c_eddy_compressor_set_stream
     end function
+    function c_eddy_compressor_add_model(compressor, model) bind(c, name='eddy_compressor_add_model')
+      import
+      type(c_ptr), value :: compressor
+      type(c_ptr), value :: model
+      integer(c_int) :: c_eddy_compressor_add_model
+    end function
     function c_eddy_max_stream_bytes(field, capacity) bind(c, name='eddy_max_stream_bytes')
       import
       type(c_ptr), value :: field
@@ -639,6 +699,23 @@ module eddypack
       integer(c_size_t), value :: bytes
       type(c_ptr), value :: cuda_stream
       integer(c_int) :: c_eddy_copy
+    end function
+    function c_eddy_model_load(path, model) bind(c, name='eddy_model_load')
+      import
+      type(c_ptr), value :: path
+      type(c_ptr), value :: model
+      integer(c_int) :: c_eddy_model_load
+    end function
+    function c_eddy_model_save(model, path) bind(c, name='eddy_model_save')
+      import
+      type(c_ptr), value :: model
+      type(c_ptr), value :: path
+      integer(c_int) :: c_eddy_model_save
+    end function
+    function c_eddy_model_destroy(model) bind(c, name='eddy_model_destroy')
+      import
+      type(c_ptr), value :: model
+      integer(c_int) :: c_eddy_model_destroy
     end function
     function c_eddy_physics_create(execution, physics) bind(c, name='eddy_physics_create')
       import
@@ -933,6 +1010,52 @@ module eddypack
       type(c_ptr), value :: range
       type(c_ptr), value :: max_error
       integer(c_int) :: c_eddy_read_component_info
+    end function
+    function c_eddy_trainer_create(training, execution, trainer) bind(c, name='eddy_trainer_create')
+      import
+      type(c_ptr), value :: training
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: trainer
+      integer(c_int) :: c_eddy_trainer_create
+    end function
+    function c_eddy_trainer_create_mpi(communicator, training, execution, trainer) bind(c,&
+        & name='eddy_trainer_create_mpi')
+      import
+      integer(c_int32_t), value :: communicator
+      type(c_ptr), value :: training
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: trainer
+      integer(c_int) :: c_eddy_trainer_create_mpi
+    end function
+    function c_eddy_trainer_destroy(trainer) bind(c, name='eddy_trainer_destroy')
+      import
+      type(c_ptr), value :: trainer
+      integer(c_int) :: c_eddy_trainer_destroy
+    end function
+    function c_eddy_trainer_offer(trainer, field, progress) bind(c, name='eddy_trainer_offer')
+      import
+      type(c_ptr), value :: trainer
+      type(c_ptr), value :: field
+      type(c_ptr), value :: progress
+      integer(c_int) :: c_eddy_trainer_offer
+    end function
+    function c_eddy_trainer_model(trainer, model) bind(c, name='eddy_trainer_model')
+      import
+      type(c_ptr), value :: trainer
+      type(c_ptr), value :: model
+      integer(c_int) :: c_eddy_trainer_model
+    end function
+    function c_eddy_trainer_save(trainer, path) bind(c, name='eddy_trainer_save')
+      import
+      type(c_ptr), value :: trainer
+      type(c_ptr), value :: path
+      integer(c_int) :: c_eddy_trainer_save
+    end function
+    function c_eddy_trainer_resume(trainer, path) bind(c, name='eddy_trainer_resume')
+      import
+      type(c_ptr), value :: trainer
+      type(c_ptr), value :: path
+      integer(c_int) :: c_eddy_trainer_resume
     end function
   end interface
 
@@ -1967,8 +2090,8 @@ contains
   end function
 
   ! Allocates `stream` to the stream's length. A failure leaves it as it was.
-  function compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)&
-      & result(outcome)
+  function compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream, model,&
+      & model_apart, model_always) result(outcome)
     type(eddy_field), intent(in), target :: field
     type(eddy_compressor), intent(in) :: compressor
     type(eddy_bound), intent(in) :: bound
@@ -1978,6 +2101,8 @@ contains
     character(*), intent(in), optional :: name
     type(eddy_range), intent(in), optional :: ranges(:)
     integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(eddy_model), intent(in), optional :: model
+    logical, intent(in), optional :: model_apart, model_always
     integer :: outcome
     type(eddy_options), target :: options
     type(eddy_range), allocatable, target :: all_ranges(:)
@@ -1989,6 +2114,9 @@ contains
     if (present(fill)) options%fill = c_loc(fill)
     if (present(effort)) options%effort = effort
     if (present(codec)) options%codec = codec
+    if (present(model)) options%model = model%handle
+    if (present(model_apart)) options%model_apart = merge(1, 0, model_apart)
+    if (present(model_always)) options%model_always = merge(1, 0, model_always)
     call to_c_text(name, name_text, options%name)
     outcome = eddy_max_stream_bytes(field, capacity)
     if (outcome == EDDY_OK .and. present(ranges)) then
@@ -2052,7 +2180,8 @@ contains
   end function
 
   function compress_f32_1d(compressor, array, bound, stream, halo, component_axis, &
-                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+                           fill, effort, codec, name, ranges, cuda_stream, model, model_apart, model_always)&
+                               & result(outcome)
     real(c_float), intent(in), target :: array(:)
     integer, intent(in), optional :: halo(:), component_axis
     type(eddy_compressor), intent(in) :: compressor
@@ -2063,12 +2192,15 @@ contains
     character(*), intent(in), optional :: name
     type(eddy_range), intent(in), optional :: ranges(:)
     integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(eddy_model), intent(in), optional :: model
+    logical, intent(in), optional :: model_apart, model_always
     integer :: outcome
     type(eddy_field) :: field
     outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_1d(array), &
                                field, halo, component_axis)
     if (outcome /= EDDY_OK) return
-    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream, model,&
+        & model_apart, model_always)
   end function
 
   function decompress_f32_1d(compressor, stream, array, halo, component_axis, start, preview, &
@@ -2087,7 +2219,8 @@ contains
   end function
 
   function compress_f32_2d(compressor, array, bound, stream, halo, component_axis, &
-                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+                           fill, effort, codec, name, ranges, cuda_stream, model, model_apart, model_always)&
+                               & result(outcome)
     real(c_float), intent(in), target :: array(:,:)
     integer, intent(in), optional :: halo(:), component_axis
     type(eddy_compressor), intent(in) :: compressor
@@ -2098,12 +2231,15 @@ contains
     character(*), intent(in), optional :: name
     type(eddy_range), intent(in), optional :: ranges(:)
     integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(eddy_model), intent(in), optional :: model
+    logical, intent(in), optional :: model_apart, model_always
     integer :: outcome
     type(eddy_field) :: field
     outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_2d(array), &
                                field, halo, component_axis)
     if (outcome /= EDDY_OK) return
-    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream, model,&
+        & model_apart, model_always)
   end function
 
   function decompress_f32_2d(compressor, stream, array, halo, component_axis, start, preview, &
@@ -2122,7 +2258,8 @@ contains
   end function
 
   function compress_f32_3d(compressor, array, bound, stream, halo, component_axis, &
-                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+                           fill, effort, codec, name, ranges, cuda_stream, model, model_apart, model_always)&
+                               & result(outcome)
     real(c_float), intent(in), target :: array(:,:,:)
     integer, intent(in), optional :: halo(:), component_axis
     type(eddy_compressor), intent(in) :: compressor
@@ -2133,12 +2270,15 @@ contains
     character(*), intent(in), optional :: name
     type(eddy_range), intent(in), optional :: ranges(:)
     integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(eddy_model), intent(in), optional :: model
+    logical, intent(in), optional :: model_apart, model_always
     integer :: outcome
     type(eddy_field) :: field
     outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_3d(array), &
                                field, halo, component_axis)
     if (outcome /= EDDY_OK) return
-    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream, model,&
+        & model_apart, model_always)
   end function
 
   function decompress_f32_3d(compressor, stream, array, halo, component_axis, start, preview, &
@@ -2157,7 +2297,8 @@ contains
   end function
 
   function compress_f32_4d(compressor, array, bound, stream, halo, component_axis, &
-                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+                           fill, effort, codec, name, ranges, cuda_stream, model, model_apart, model_always)&
+                               & result(outcome)
     real(c_float), intent(in), target :: array(:,:,:,:)
     integer, intent(in), optional :: halo(:), component_axis
     type(eddy_compressor), intent(in) :: compressor
@@ -2168,12 +2309,15 @@ contains
     character(*), intent(in), optional :: name
     type(eddy_range), intent(in), optional :: ranges(:)
     integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(eddy_model), intent(in), optional :: model
+    logical, intent(in), optional :: model_apart, model_always
     integer :: outcome
     type(eddy_field) :: field
     outcome = describe_corners(EDDY_F32, storage_size(array)/8, shape(array, c_int64_t), corners_f32_4d(array), &
                                field, halo, component_axis)
     if (outcome /= EDDY_OK) return
-    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream, model,&
+        & model_apart, model_always)
   end function
 
   function decompress_f32_4d(compressor, stream, array, halo, component_axis, start, preview, &
@@ -2192,7 +2336,8 @@ contains
   end function
 
   function compress_f64_1d(compressor, array, bound, stream, halo, component_axis, &
-                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+                           fill, effort, codec, name, ranges, cuda_stream, model, model_apart, model_always)&
+                               & result(outcome)
     real(c_double), intent(in), target :: array(:)
     integer, intent(in), optional :: halo(:), component_axis
     type(eddy_compressor), intent(in) :: compressor
@@ -2203,12 +2348,15 @@ contains
     character(*), intent(in), optional :: name
     type(eddy_range), intent(in), optional :: ranges(:)
     integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(eddy_model), intent(in), optional :: model
+    logical, intent(in), optional :: model_apart, model_always
     integer :: outcome
     type(eddy_field) :: field
     outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_1d(array), &
                                field, halo, component_axis)
     if (outcome /= EDDY_OK) return
-    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream, model,&
+        & model_apart, model_always)
   end function
 
   function decompress_f64_1d(compressor, stream, array, halo, component_axis, start, preview, &
@@ -2227,7 +2375,8 @@ contains
   end function
 
   function compress_f64_2d(compressor, array, bound, stream, halo, component_axis, &
-                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+                           fill, effort, codec, name, ranges, cuda_stream, model, model_apart, model_always)&
+                               & result(outcome)
     real(c_double), intent(in), target :: array(:,:)
     integer, intent(in), optional :: halo(:), component_axis
     type(eddy_compressor), intent(in) :: compressor
@@ -2238,12 +2387,15 @@ contains
     character(*), intent(in), optional :: name
     type(eddy_range), intent(in), optional :: ranges(:)
     integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(eddy_model), intent(in), optional :: model
+    logical, intent(in), optional :: model_apart, model_always
     integer :: outcome
     type(eddy_field) :: field
     outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_2d(array), &
                                field, halo, component_axis)
     if (outcome /= EDDY_OK) return
-    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream, model,&
+        & model_apart, model_always)
   end function
 
   function decompress_f64_2d(compressor, stream, array, halo, component_axis, start, preview, &
@@ -2262,7 +2414,8 @@ contains
   end function
 
   function compress_f64_3d(compressor, array, bound, stream, halo, component_axis, &
-                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+                           fill, effort, codec, name, ranges, cuda_stream, model, model_apart, model_always)&
+                               & result(outcome)
     real(c_double), intent(in), target :: array(:,:,:)
     integer, intent(in), optional :: halo(:), component_axis
     type(eddy_compressor), intent(in) :: compressor
@@ -2273,12 +2426,15 @@ contains
     character(*), intent(in), optional :: name
     type(eddy_range), intent(in), optional :: ranges(:)
     integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(eddy_model), intent(in), optional :: model
+    logical, intent(in), optional :: model_apart, model_always
     integer :: outcome
     type(eddy_field) :: field
     outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_3d(array), &
                                field, halo, component_axis)
     if (outcome /= EDDY_OK) return
-    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream, model,&
+        & model_apart, model_always)
   end function
 
   function decompress_f64_3d(compressor, stream, array, halo, component_axis, start, preview, &
@@ -2297,7 +2453,8 @@ contains
   end function
 
   function compress_f64_4d(compressor, array, bound, stream, halo, component_axis, &
-                           fill, effort, codec, name, ranges, cuda_stream) result(outcome)
+                           fill, effort, codec, name, ranges, cuda_stream, model, model_apart, model_always)&
+                               & result(outcome)
     real(c_double), intent(in), target :: array(:,:,:,:)
     integer, intent(in), optional :: halo(:), component_axis
     type(eddy_compressor), intent(in) :: compressor
@@ -2308,12 +2465,15 @@ contains
     character(*), intent(in), optional :: name
     type(eddy_range), intent(in), optional :: ranges(:)
     integer(c_intptr_t), intent(in), optional :: cuda_stream
+    type(eddy_model), intent(in), optional :: model
+    logical, intent(in), optional :: model_apart, model_always
     integer :: outcome
     type(eddy_field) :: field
     outcome = describe_corners(EDDY_F64, storage_size(array)/8, shape(array, c_int64_t), corners_f64_4d(array), &
                                field, halo, component_axis)
     if (outcome /= EDDY_OK) return
-    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream)
+    outcome = compress_field(compressor, field, bound, stream, fill, effort, codec, name, ranges, cuda_stream, model,&
+        & model_apart, model_always)
   end function
 
   function decompress_f64_4d(compressor, stream, array, halo, component_axis, start, preview, &
@@ -2805,6 +2965,13 @@ contains
     outcome = c_eddy_compressor_set_stream(compressor%handle, stream_pointer(cuda_stream))
   end function
 
+  function eddy_compressor_add_model(compressor, model) result(outcome)
+    type(eddy_compressor), intent(in) :: compressor
+    type(eddy_model), intent(in) :: model
+    integer :: outcome
+    outcome = c_eddy_compressor_add_model(compressor%handle, model%handle)
+  end function
+
   function eddy_max_stream_bytes(field, capacity) result(outcome)
     type(eddy_field), intent(in), optional, target :: field
     integer(c_size_t), intent(inout), optional, target :: capacity
@@ -2869,6 +3036,36 @@ contains
     integer(c_intptr_t), intent(in), optional :: cuda_stream
     integer :: outcome
     outcome = c_eddy_copy(to, from, bytes, stream_pointer(cuda_stream))
+  end function
+
+  function eddy_model_load(path, model) result(outcome)
+    character(*), intent(in), optional :: path
+    type(eddy_model), intent(inout), optional, target :: model
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    type(c_ptr) :: model_pointer
+    call to_c_text(path, path_text, path_pointer)
+    model_pointer = c_null_ptr
+    if (present(model)) model_pointer = c_loc(model)
+    outcome = c_eddy_model_load(path_pointer, model_pointer)
+  end function
+
+  function eddy_model_save(model, path) result(outcome)
+    type(eddy_model), intent(in) :: model
+    character(*), intent(in), optional :: path
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    call to_c_text(path, path_text, path_pointer)
+    outcome = c_eddy_model_save(model%handle, path_pointer)
+  end function
+
+  function eddy_model_destroy(model) result(outcome)
+    type(eddy_model), intent(inout) :: model
+    integer :: outcome
+    outcome = c_eddy_model_destroy(model%handle)
+    model%handle = c_null_ptr
   end function
 
   function eddy_physics_create(execution, physics) result(outcome)
@@ -3372,6 +3569,92 @@ contains
   function eddy_version() result(outcome)
     character(:), allocatable :: outcome
     outcome = from_c_text(c_eddy_version())
+  end function
+
+  function eddy_trainer_create(training, execution, trainer) result(outcome)
+    type(eddy_training), intent(in), optional, target :: training
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_trainer), intent(inout), optional, target :: trainer
+    integer :: outcome
+    type(c_ptr) :: training_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: trainer_pointer
+    training_pointer = c_null_ptr
+    if (present(training)) training_pointer = c_loc(training)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    trainer_pointer = c_null_ptr
+    if (present(trainer)) trainer_pointer = c_loc(trainer)
+    outcome = c_eddy_trainer_create(training_pointer, execution_pointer, trainer_pointer)
+  end function
+
+  function eddy_trainer_create_mpi(communicator, training, execution, trainer) result(outcome)
+    integer(c_int32_t), intent(in) :: communicator
+    type(eddy_training), intent(in), optional, target :: training
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_trainer), intent(inout), optional, target :: trainer
+    integer :: outcome
+    type(c_ptr) :: training_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: trainer_pointer
+    training_pointer = c_null_ptr
+    if (present(training)) training_pointer = c_loc(training)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    trainer_pointer = c_null_ptr
+    if (present(trainer)) trainer_pointer = c_loc(trainer)
+    outcome = c_eddy_trainer_create_mpi(communicator, training_pointer, execution_pointer, trainer_pointer)
+  end function
+
+  function eddy_trainer_destroy(trainer) result(outcome)
+    type(eddy_trainer), intent(inout) :: trainer
+    integer :: outcome
+    outcome = c_eddy_trainer_destroy(trainer%handle)
+    trainer%handle = c_null_ptr
+  end function
+
+  function eddy_trainer_offer(trainer, field, progress) result(outcome)
+    type(eddy_trainer), intent(in) :: trainer
+    type(eddy_field), intent(in), optional, target :: field
+    type(eddy_training_progress), intent(inout), optional, target :: progress
+    integer :: outcome
+    type(c_ptr) :: field_pointer
+    type(c_ptr) :: progress_pointer
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    progress_pointer = c_null_ptr
+    if (present(progress)) progress_pointer = c_loc(progress)
+    outcome = c_eddy_trainer_offer(trainer%handle, field_pointer, progress_pointer)
+  end function
+
+  function eddy_trainer_model(trainer, model) result(outcome)
+    type(eddy_trainer), intent(in) :: trainer
+    type(eddy_model), intent(inout), optional, target :: model
+    integer :: outcome
+    type(c_ptr) :: model_pointer
+    model_pointer = c_null_ptr
+    if (present(model)) model_pointer = c_loc(model)
+    outcome = c_eddy_trainer_model(trainer%handle, model_pointer)
+  end function
+
+  function eddy_trainer_save(trainer, path) result(outcome)
+    type(eddy_trainer), intent(in) :: trainer
+    character(*), intent(in), optional :: path
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    call to_c_text(path, path_text, path_pointer)
+    outcome = c_eddy_trainer_save(trainer%handle, path_pointer)
+  end function
+
+  function eddy_trainer_resume(trainer, path) result(outcome)
+    type(eddy_trainer), intent(in) :: trainer
+    character(*), intent(in), optional :: path
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    call to_c_text(path, path_text, path_pointer)
+    outcome = c_eddy_trainer_resume(trainer%handle, path_pointer)
   end function
 
   subroutine to_c_text(text, storage, address)

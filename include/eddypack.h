@@ -68,6 +68,9 @@ typedef struct eddy_euler eddy_euler;
 // first-order HLLC fluxes. It works on the device that holds the fields.
 typedef struct eddy_godunov eddy_godunov;
 
+// A refiner or an autoencoder, ready to compress with. It never changes, so threads may share it.
+typedef struct eddy_model eddy_model;
+
 // Keeps threads and scratch memory between calls. It works on the device that holds the fields, and has finished
 // its work on the CUDA stream when a call returns. NaN, infinities and fill values are masked.
 typedef struct eddy_physics eddy_physics;
@@ -75,6 +78,9 @@ typedef struct eddy_physics eddy_physics;
 // Keeps a model and scratch memory between calls. It works on the device that holds the fields, and has finished its
 // work on the CUDA stream when a call returns. With a communicator, every call is collective.
 typedef struct eddy_reconstructor eddy_reconstructor;
+
+// Trains a model on a simulation's own fields, on the device that holds them, within a time budget.
+typedef struct eddy_trainer eddy_trainer;
 
 // Incompressible isotropic turbulence in a periodic box of side 2 pi, on the CPU.
 typedef struct eddy_turbulence eddy_turbulence;
@@ -98,6 +104,9 @@ typedef struct eddy_checkpoint_settings {
     eddy_effort effort;
     // If not zero, only restarts: the directory is not created or locked.
     int32_t read_only;
+    // Trains a refiner for each field that can have one, for this many seconds in all for each second of the
+    // solver's, such as 0.05. Checkpoints use it once it helps.
+    double train;
 } eddy_checkpoint_settings;
 
 // The resources that calls may use. None of these changes a result. NULL means the defaults.
@@ -216,6 +225,12 @@ typedef struct eddy_options {
     const char *name;
     // For a part of a larger field: the whole field's range for each component, for relative and PSNR bounds.
     const struct eddy_range *ranges;
+    // A trained model, which is left out of a stream that it does not help.
+    const struct eddy_model *model;
+    // Not zero: the stream only names the model, and reading it needs `eddy_compressor_add_model`.
+    int32_t model_apart;
+    // Not zero: the model is used even where it does not help.
+    int32_t model_always;
 } eddy_options;
 
 // A field that follows from a velocity.
@@ -417,6 +432,59 @@ typedef struct eddy_info {
     int64_t field_bytes;
 } eddy_info;
 
+// Which network to train.
+typedef int32_t eddy_network;
+
+// The settings of a trainer, the same on every rank. NULL means the defaults.
+typedef struct eddy_training {
+    size_t size;
+    eddy_network network;
+    // The order of the differences in the physics terms: 2 (the default), 4, 6 or 8.
+    int32_t stencil_order;
+    // The bound that a refiner will be used with; by default 0.01 of the range.
+    struct eddy_bound bound;
+    // Training takes this many seconds for each second between calls; by default 0.05.
+    double time_share;
+    // In place of `time_share`: the seconds that a call takes, on average.
+    double seconds_per_call;
+    // The weight of the mean squared divergence.
+    double lambda;
+    // The weight of the squared error in enstrophy.
+    double beta;
+    // The cells' size along each of the field's axes, which `lambda` and `beta` need.
+    double spacing[3];
+    // Not zero: the components point along the last, middle and first axis, as for u[z][y][x].
+    int32_t reversed_axes;
+    // Not zero: `lambda` weighs the divergence of the error, not that of the decoded field.
+    int32_t compressible;
+    // The learning rate falls to zero over this many steps; by default training never ends.
+    int64_t steps;
+    // The learning rate; by default 3e-3 for a refiner, and otherwise 1e-4.
+    double rate;
+    // The cells along each axis of a step's box; by default 24 for a refiner, and otherwise 64.
+    int64_t crop;
+    int64_t seed;
+    // A cap on the memory of tensors, in bytes; by default 1 GiB.
+    int64_t memory_limit;
+    // Points to a value that marks missing cells.
+    const double *fill;
+} eddy_training;
+
+// How training stands.
+typedef struct eddy_training_progress {
+    size_t size;
+    // Over all restarts.
+    int64_t steps;
+    // The recent loss, over the mean squared error without a network.
+    double relative_loss;
+    // Since the trainer was created.
+    double seconds;
+    // The most memory that tensors have taken.
+    int64_t peak_bytes;
+    // Not zero once training has blown up, or taken all its steps.
+    int64_t stopped;
+} eddy_training_progress;
+
 #define EDDY_NOT_DUE 0
 
 // The arrays are compressed, and are being written.
@@ -559,6 +627,12 @@ typedef struct eddy_info {
 // A wall.
 #define EDDY_REFLECTING 2
 
+// A small network after the transform's decoder, which raises its ratio.
+#define EDDY_REFINER 0
+
+// The physics-driven convolutional autoencoder.
+#define EDDY_AUTOENCODER 1
+
 #ifdef __cplusplus
 extern "C" {
 #endif // __cplusplus
@@ -671,6 +745,9 @@ enum eddy_status eddy_compressor_destroy(struct eddy_compressor *compressor);
 // Queues later calls' device work on this cudaStream_t or CUstream.
 enum eddy_status eddy_compressor_set_stream(struct eddy_compressor *compressor, void *cuda_stream);
 
+// Lets later calls read streams that only name this model. The compressor keeps its own reference.
+enum eddy_status eddy_compressor_add_model(struct eddy_compressor *compressor, const struct eddy_model *model);
+
 // A capacity that holds this field's stream, whatever its values and bound.
 enum eddy_status eddy_max_stream_bytes(const struct eddy_field *field, size_t *capacity);
 
@@ -725,6 +802,15 @@ enum eddy_status eddy_device_free(void *pointer);
 
 // Copies between any two kinds of memory, after the work queued on `cuda_stream`, and waits for the copy.
 enum eddy_status eddy_copy(void *to, const void *from, size_t bytes, void *cuda_stream);
+
+// Reads a model file, such as `eddypack train` writes.
+enum eddy_status eddy_model_load(const char *path, struct eddy_model **model);
+
+// The file is complete and durable, or as it was.
+enum eddy_status eddy_model_save(const struct eddy_model *model, const char *path);
+
+// Accepts NULL.
+enum eddy_status eddy_model_destroy(struct eddy_model *model);
 
 enum eddy_status eddy_physics_create(const struct eddy_execution *execution, struct eddy_physics **physics);
 
@@ -915,6 +1001,36 @@ enum eddy_status eddy_read_component_info(const void *stream,
                                           int32_t component,
                                           struct eddy_range *range,
                                           double *max_error);
+
+// For one process.
+enum eddy_status eddy_trainer_create(const struct eddy_training *training,
+                                     const struct eddy_execution *execution,
+                                     struct eddy_trainer **trainer);
+
+// The ranks of a communicator, given by its Fortran handle (MPI_Comm_c2f), train one model together. This is
+// collective, as are `eddy_trainer_offer`, `_save`, `_resume` and `_destroy`.
+enum eddy_status eddy_trainer_create_mpi(int32_t communicator,
+                                         const struct eddy_training *training,
+                                         const struct eddy_execution *execution,
+                                         struct eddy_trainer **trainer);
+
+// Accepts NULL.
+enum eddy_status eddy_trainer_destroy(struct eddy_trainer *trainer);
+
+// Trains on this rank's block, of one component or three, for as long as the budget allows. `progress` may be NULL.
+// If the loss blows up, this returns EDDY_DIVERGED once; later calls do nothing, and the last good model stays.
+enum eddy_status eddy_trainer_offer(struct eddy_trainer *trainer,
+                                    const struct eddy_field *field,
+                                    struct eddy_training_progress *progress);
+
+// Makes a model of the network as it is now. Fails with EDDY_NOT_FOUND before the first step.
+enum eddy_status eddy_trainer_model(struct eddy_trainer *trainer, struct eddy_model **model);
+
+// Rank 0 writes all that training needs to go on after a restart, if it has begun.
+enum eddy_status eddy_trainer_save(struct eddy_trainer *trainer, const char *path);
+
+// Goes on from what `eddy_trainer_save` wrote, on any device and number of ranks. With no such file, it does nothing.
+enum eddy_status eddy_trainer_resume(struct eddy_trainer *trainer, const char *path);
 
 #ifdef __cplusplus
 }  // extern "C"

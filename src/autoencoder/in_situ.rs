@@ -48,12 +48,18 @@ impl InSitu {
     /// If the loss blows up, this fails once, with [`ErrorKind::Diverged`](crate::ErrorKind::Diverged). Later calls do
     /// nothing, and the last good model stays.
     pub fn offer(&mut self, field: &Field) -> Result<Progress> {
+        self.offer_after(field, || Ok(()))
+    }
+
+    /// As [`Self::offer`], calling `wait` before the field is read.
+    pub(crate) fn offer_after(&mut self, field: &Field, mut wait: impl FnMut() -> Result<()>) -> Result<Progress> {
         if !self.progress().stopped {
             let (trainer, sampled_at, mut sampled) = (&mut self.trainer, &mut self.sampled_at, false);
             self.budget.spend_while(&self.comm, || {
                 let due =
                     !trainer.has_examples() || sampled_at.is_none_or(|step| trainer.steps() >= step + STEPS_PER_SAMPLE);
                 if due && !std::mem::replace(&mut sampled, true) {
+                    self.comm.agree(wait())?;
                     trainer.add_sample(field)?;
                     *sampled_at = Some(trainer.steps());
                 }
@@ -64,6 +70,10 @@ impl InSitu {
             })?;
         }
         Ok(self.progress())
+    }
+
+    pub fn set_allowance(&mut self, allowance: Allowance) -> Result<()> {
+        self.budget.set_allowance(allowance)
     }
 
     pub fn progress(&self) -> Progress {

@@ -74,7 +74,9 @@ impl Trainer {
 
     /// The recent loss, over the mean squared error without a network.
     pub fn relative_loss(&self) -> f64 {
-        self.learner.as_ref().filter(|_| self.steps() > 0).map_or(1.0, |learner| learner.now.losses[1].into())
+        let saved = || Some(self.saved.as_ref()?.get::<f32>("losses", &[2]).ok()?[1]);
+        let loss = self.learner.as_ref().map(|learner| learner.now.losses[1]).or_else(saved);
+        loss.filter(|_| self.steps() > 0).map_or(1.0, f64::from)
     }
 
     /// The most memory that tensors have taken.

@@ -6,6 +6,7 @@ use std::time::Instant;
 
 use super::directory::{Owner, warn};
 use super::overrides::{self, Overrides};
+use super::refiners::Refiners;
 use super::registry::{Descriptions, Registry, check_name};
 use super::restart::Search;
 use super::schedule::{Due, Schedule};
@@ -63,6 +64,7 @@ pub struct Checkpointer {
     opaque: BTreeMap<String, Vec<u8>>,
     opaque_names: BTreeSet<String>,
     coders: Coders,
+    refiners: Refiners,
     writer: Writer,
     restored: Option<Checkpoint>,
     statistics: Statistics,
@@ -83,12 +85,13 @@ impl Checkpointer {
         let overrides = world.agree(settings.check().and_then(|()| Overrides::parse(file, &text, &mut settings)))?;
         let coders = world.agree(Coders::new(settings.execution))?;
         let mut owner = None;
-        world.on_root(|| {
+        let train = world.on_root(|| {
             owner = (!settings.read_only).then(|| Owner::claim(&directory, settings.keep)).transpose()?;
-            Ok(())
+            Ok(settings.train.filter(|_| !settings.read_only))
         })?;
         Ok(Self {
             writer: Writer::new(directory.clone(), owner),
+            refiners: Refiners::new(train, &directory, settings.execution),
             tree,
             directory,
             opened,
@@ -179,6 +182,9 @@ impl Checkpointer {
         }
         self.schedule.passed(step, now, due);
         self.statistics.stall_seconds += started.elapsed().as_secs_f64();
+        if due != Due::BeforeTheLimit && self.refiners.are_wanted() {
+            self.refiners.train(&self.tree.world, &mut self.coders, &self.registry.hold(arrays)?);
+        }
         Ok(match due {
             Due::No => Outcome::NotDue,
             Due::Yes => Outcome::Saved,
@@ -205,7 +211,7 @@ impl Checkpointer {
         }
         if changed == 1 {
             self.fields = None;
-            self.fields = Some(self.registry.agree(&self.tree, &self.overrides)?);
+            self.refiners.follow(world, self.fields.insert(self.registry.agree(&self.tree, &self.overrides)?))?;
         }
         Ok(([Due::No, Due::Yes, Due::BeforeTheLimit][due as usize], checked))
     }
@@ -218,7 +224,9 @@ impl Checkpointer {
             Ok(())
         }))?;
         let held = self.registry.hold(arrays)?;
-        let snapshot = Snapshot::take(world, &mut self.coders, self.effort, fields, &held, opaque)?;
+        let models = self.refiners.models(world)?;
+        let mut snapshot = Snapshot::take(world, &mut self.coders, self.effort, fields, &held, opaque, &models)?;
+        self.refiners.count(&mut snapshot);
         let sizes: Vec<_> = snapshot.fields.values().map(|f| (f.description.bytes(), f.stored_bytes)).collect();
         // The last write has had the compression's time to finish as well.
         self.writer.wait(&self.tree)?;

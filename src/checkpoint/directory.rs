@@ -181,7 +181,7 @@ impl Owner {
 fn is_our_file(entry: &fs::DirEntry) -> bool {
     let name = entry.file_name().to_string_lossy().into_owned();
     let node = name.strip_prefix("node-").and_then(|rest| rest.strip_suffix(".data")?.parse().ok());
-    name == MANIFEST || node.is_some_and(|node| name == data_file(node))
+    name == MANIFEST || super::refiners::is_model_file(&name) || node.is_some_and(|node| name == data_file(node))
 }
 
 /// A checkpoint to which the user has added something is left whole.

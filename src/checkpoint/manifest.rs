@@ -166,6 +166,16 @@ pub struct SavedField {
     /// Whether it held a NaN or an infinity, other than its fill value.
     pub non_finite: bool,
     pub stored_bytes: u64,
+    /// The model that its streams name, whose file lies beside the manifest.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub model: Option<crate::ModelId>,
+    /// The model's part of `stored_bytes`: zero unless this is the first checkpoint to need it.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub model_bytes: u64,
+}
+
+fn is_zero(bytes: &u64) -> bool {
+    *bytes == 0
 }
 
 impl SavedField {
@@ -238,9 +248,10 @@ impl Manifest {
         self.files.len()
     }
 
-    /// The size of the data files.
+    /// The size of the data files, and of the models that no earlier checkpoint had.
     pub fn stored_bytes(&self) -> u64 {
-        self.files.iter().fold(0, |sum, file| file.index.end().saturating_add(sum))
+        let models = self.fields.values().map(|field| field.model_bytes);
+        self.files.iter().map(|file| file.index.end()).chain(models).fold(0, u64::saturating_add)
     }
 
     /// The size of the fields' values.

@@ -27,6 +27,7 @@ mod settings;
 
 // Its parts, from the top down.
 mod overrides;
+mod refiners;
 mod registry;
 mod restart;
 mod schedule;

@@ -44,12 +44,18 @@ impl Overrides {
                     "keep" => settings.keep = Some(count(&key, value)? as usize).filter(|&n| n != 0),
                     "every_seconds" => settings.every_seconds = Some(number(&key, value)?).filter(|&s| s != 0.0),
                     "wall_seconds" => settings.wall_seconds = Some(number(&key, value)?).filter(|&s| s != 0.0),
+                    "train" => settings.train = Some(number(&key, value)?).filter(|&share| share != 0.0),
                     "fields" => {
                         for (name, keys) in value.as_table().ok_or_else(|| wrong(&key, "a table", value))? {
                             bounds.insert(name.clone(), bound(keys).map_err(|e| e.context(format!("field `{name}`")))?);
                         }
                     }
-                    _ => return Err(unknown(&key, "every_steps, every_seconds, wall_seconds, keep and [fields.NAME]")),
+                    _ => {
+                        return Err(unknown(
+                            &key,
+                            "every_steps, every_seconds, wall_seconds, keep, train and [fields.NAME]",
+                        ));
+                    }
                 }
             }
             settings.check()

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use super::directory::{self, MANIFEST, at, data_file, open_part, read_manifest};
 use super::manifest::{Extent, Piece, parse};
 use super::packing::{Integers, unpack};
+use super::refiners::read_model;
 use super::snapshot::Coders;
 use super::{ArrayMut, Description, Manifest, Value};
 use crate::codec::Source;
@@ -93,6 +94,9 @@ impl Checkpoint {
     pub(super) unsafe fn fill(&mut self, coders: &mut Coders, name: &str, region: &Region, to: &Field) -> Result<()> {
         let field = self.description(name)?.clone();
         region.check_within(&field.shape)?;
+        if let Some(id) = self.manifest.fields[name].model {
+            coders.compressor.add_model(read_model(&self.path, id)?);
+        }
         let (wanted, mut filled) = (region.in_three_dimensions(), 0);
         // Every reader takes the pieces in one order, so all get the same value for a node that boxes share.
         for node in 0..self.manifest.files.len() {
@@ -141,6 +145,11 @@ impl Checkpoint {
 
     /// Checks the checksum of every byte.
     pub fn verify(&mut self) -> Result<()> {
+        self.manifest
+            .fields
+            .values()
+            .filter_map(|field| field.model)
+            .try_for_each(|id| read_model(&self.path, id).map(drop))?;
         (0..self.manifest.files.len()).try_for_each(|node| self.each_piece(node, |f, p| read(f, p.extent).map(drop)))
     }
 

@@ -21,6 +21,9 @@ pub struct Settings {
     pub effort: Effort,
     /// Only restarts. The directory is not created or locked, so another job may be writing to it.
     pub read_only: bool,
+    /// Trains a refiner for each field that can have one, for this many seconds in all for each second of the
+    /// solver's, and uses it once it helps.
+    pub train: Option<f64>,
     pub execution: Execution,
 }
 
@@ -31,6 +34,8 @@ impl Settings {
             require!(seconds > 0.0 && seconds.is_finite(), "`{name}` must be positive and finite, not {seconds}");
         }
         require!(self.every_steps != Some(0), "`every_steps` must be at least 1");
+        let train = self.train.unwrap_or(1.0);
+        require!(train > 0.0 && train.is_finite(), "`train` must be positive and finite, not {train}");
         require!(self.keep != Some(0), "`keep` must be at least 1");
         Ok(())
     }

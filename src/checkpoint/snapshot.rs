@@ -1,6 +1,6 @@
 //! A rank's share of a checkpoint, compressed into host memory so that its arrays may change again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::manifest::{Extent, Piece};
 use super::packing::{self, BLOCK_VALUES, Integers};
@@ -9,7 +9,7 @@ use super::{Description, SavedField};
 use crate::codec::Range;
 use crate::comm::{Comm, Reduction};
 use crate::device::{Memory, Processors, Stream};
-use crate::{Bound, Compressor, Effort, Execution, Options, Region, Result};
+use crate::{Bound, Compressor, Effort, Execution, Model, Options, Region, Result, StreamInfo, UseModel};
 
 /// What turns arrays into bytes and back, on whichever device holds them.
 pub struct Coders {
@@ -37,6 +37,8 @@ pub struct Snapshot {
     pub payloads: Vec<Vec<u8>>,
     /// Over all ranks.
     pub fields: BTreeMap<String, SavedField>,
+    /// Those that any rank has used.
+    pub models: Vec<Model>,
 }
 
 /// The highest value, the lowest negated, and 1 if any is not finite: maxima all, so one reduction serves.
@@ -51,9 +53,10 @@ impl Snapshot {
         fields: &Descriptions,
         held: &[Held],
         opaque: &BTreeMap<String, Vec<u8>>,
+        models: &BTreeMap<String, Model>,
     ) -> Result<Self> {
         let extremes = global_extremes(world, &mut coders.compressor, fields, held)?;
-        let mut snapshot = Self::default();
+        let (mut snapshot, mut refined) = (Self::default(), BTreeSet::new());
         let mut compress = || {
             for (index, (slot, field)) in held.iter().enumerate() {
                 let (name, description) = (&slot.name, &fields[&slot.name]);
@@ -66,9 +69,13 @@ impl Snapshot {
                     continue;
                 }
                 let options = options(description, &slot.region, &extremes[name]);
-                let options = Options { effort, name: Some(format!("{index} {name}")), ..options };
+                let model = models.get(name).map(|model| UseModel { apart: true, ..model.clone().into() });
+                let options = Options { effort, model, name: Some(format!("{index} {name}")), ..options };
                 let stream = coders.compressor.compress(field, &options);
                 let stream = stream.map_err(|error| error.context(format!("field `{name}`")))?;
+                if options.model.is_some() && StreamInfo::read(&stream)?.model.is_some() {
+                    refined.insert(name);
+                }
                 snapshot.push(name, world.rank(), Some(slot.region.clone()), stream);
             }
             opaque.iter().try_for_each(|(name, bytes)| {
@@ -83,7 +90,13 @@ impl Snapshot {
         world.reduce(Reduction::Sum, &mut sizes)?;
         for ((name, description), stored_bytes) in fields.clone().into_iter().zip(sizes) {
             let non_finite = extremes[&name].iter().any(|&[.., non_finite]| non_finite > 0.0);
-            snapshot.fields.insert(name, SavedField { description, non_finite, stored_bytes });
+            let model = match models.get(&name) {
+                Some(model) if world.any(refined.contains(&name))? => Some(model),
+                _ => None,
+            };
+            snapshot.models.extend(model.cloned());
+            let model = model.map(Model::id);
+            snapshot.fields.insert(name, SavedField { description, non_finite, stored_bytes, model, model_bytes: 0 });
         }
         Ok(snapshot)
     }

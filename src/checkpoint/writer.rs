@@ -12,6 +12,7 @@ use super::Manifest;
 use super::directory::{Name, Owner, at, data_file};
 use super::manifest::{Extent, NodeFile, Piece};
 use super::packing::pack;
+use super::refiners::place;
 use super::snapshot::Snapshot;
 use super::tree::Tree;
 use crate::{Error, ErrorKind, Result};
@@ -68,7 +69,7 @@ impl Writer {
 
     /// Collective, with nothing in flight. Lays out each node's file, and starts to write it.
     pub fn start(&mut self, tree: &Tree, snapshot: Snapshot, mut manifest: Manifest) -> Result<()> {
-        let Snapshot { pieces, payloads, fields } = snapshot;
+        let Snapshot { pieces, payloads, fields, models } = snapshot;
         let (parts, mut leader) = (tree.node.gather(&pieces), None);
         let starts = tree.node.on_root(|| {
             let (starts, index, file) = lay_out(parts?)?;
@@ -81,7 +82,11 @@ impl Writer {
         writes.extend(leader.map(|(index, file)| (file.index.offset, index)));
         let name = tree.world.on_root(|| {
             (manifest.files, manifest.fields) = (files?.into_iter().flatten().collect(), fields);
-            self.owner().ok_or_else(|| Error::invalid("the checkpoints were opened read-only"))?.begin(manifest.step)
+            let mut owner = self.owner().ok_or_else(|| Error::invalid("the checkpoints were opened read-only"))?;
+            let name = owner.begin(manifest.step)?;
+            let placed =
+                models.iter().try_for_each(|model| place(model, &self.directory, &name.partial(&self.directory)));
+            placed.inspect_err(|_| owner.abandon(name)).map(|()| name)
         })?;
 
         let path = name.partial(&self.directory).join(data_file(tree.node_index));

@@ -39,6 +39,9 @@ pub struct eddy_checkpoint_settings {
     pub effort: eddy_effort,
     /// If not zero, only restarts: the directory is not created or locked.
     pub read_only: i32,
+    /// Trains a refiner for each field that can have one, for this many seconds in all for each second of the
+    /// solver's, such as 0.05. Checkpoints use it once it helps.
+    pub train: f64,
 }
 
 /// Where an array lies in its field, and how the field is stored. All but `start` is the same on every rank.
@@ -125,6 +128,7 @@ unsafe fn open(
             every_seconds: Some(given.every_seconds).filter(|&seconds| seconds != 0.0),
             wall_seconds: Some(given.wall_seconds).filter(|&seconds| seconds != 0.0),
             keep: unless_zero(given.keep, "keep")?,
+            train: Some(given.train).filter(|&share| share != 0.0),
             overrides: unsafe { optional_text(given.overrides, "overrides") }?
                 .filter(|p| !p.is_empty())
                 .map(Into::into),

@@ -35,9 +35,16 @@ pub struct Budget {
 
 impl Budget {
     pub fn new(allowance: Allowance) -> Result<Self> {
+        let mut budget = Self { allowance, credit: 0.0, step_seconds: 0.0, spent: 0.0, left_at: Instant::now() };
+        budget.set_allowance(allowance).map(|()| budget)
+    }
+
+    /// The account stays as it stands.
+    pub fn set_allowance(&mut self, allowance: Allowance) -> Result<()> {
         let (Allowance::PerCall(amount) | Allowance::Share(amount)) = allowance;
         require!(amount.is_finite() && amount >= 0.0, "a time budget must be finite and not negative, not {amount}");
-        Ok(Self { allowance, credit: 0.0, step_seconds: 0.0, spent: 0.0, left_at: Instant::now() })
+        self.allowance = allowance;
+        Ok(())
     }
 
     /// Seconds spent so far.

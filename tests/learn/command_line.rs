@@ -8,7 +8,7 @@ use crate::flows::FLOWS;
 const RAW: &str = "flow.f32 --shape 3,48,48,48 --dtype f32";
 
 /// The command's JSON, which has an `error` exactly if it failed.
-fn run(directory: &Path, line: &str) -> Value {
+pub fn run(directory: &Path, line: &str) -> Value {
     let mut command = Command::new(env!("CARGO_BIN_EXE_eddypack"));
     let output = command.current_dir(directory).args(line.split(' ')).arg("--json").output().unwrap();
     let report: Value = serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{line}: {output:?}"));

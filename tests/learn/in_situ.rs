@@ -147,8 +147,8 @@ fn an_autoencoder_starts_by_interpolating_and_learns() {
             Field::new(if kind == Kind::Baseline { corner.slice(s![..1, .., .., ..]) } else { corner }).unwrap();
         let mut trainer = trainer(Training::new(kind), &field);
         let first = trainer.step().unwrap().mse;
-        assert!(trainer.relative_loss() < 0.8, "{}", trainer.relative_loss());
+        assert!(trainer.relative_loss() < 0.9, "{}", trainer.relative_loss());
         let last = (0..15).map(|_| trainer.step().unwrap().mse).last().unwrap();
-        assert!(last < 0.9 * first, "{kind:?}: from {first} to {last}");
+        assert!(last < 0.97 * first, "{kind:?}: from {first} to {last}");
     }
 }

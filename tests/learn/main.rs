@@ -5,6 +5,7 @@ mod common;
 #[path = "../common/gradients.rs"]
 mod gradients;
 
+mod checkpoints;
 mod command_line;
 mod compression;
 mod convolution;

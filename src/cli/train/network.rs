@@ -1,24 +1,29 @@
 //! `eddypack train refiner`, `autoencoder` and `baseline`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use eddypack::autoencoder::{Kind, Loss, Terms, Trainer, Training};
+use eddypack::checkpoint::Checkpoint;
 use eddypack::comm::Comm;
 use eddypack::physics::Stencil;
 use eddypack::{Error, ErrorKind, ModelId, Result};
 
 use super::curve::Curve;
 use crate::cli::arguments::{Bounds, Resources};
+use crate::cli::array::{Array, Form};
 use crate::cli::array_file::{ArrayFormat, holds_array};
 use crate::cli::files::{about, check_distinct, write_whole};
 use crate::cli::report::{Reporter, size};
 
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// Three-dimensional fields of one component or three
+    /// Three-dimensional fields of one component or three: arrays, checkpoints or directories of checkpoints
     #[arg(value_name = "SNAPSHOT", required = true)]
     snapshots: Vec<PathBuf>,
+    /// Which field of a checkpoint, if it has several
+    #[arg(long, value_name = "NAME")]
+    field: Option<String>,
     /// The model file to write
     #[arg(long, value_name = "MODEL")]
     out: PathBuf,
@@ -124,10 +129,28 @@ impl Arguments {
         })
     }
 
+    fn read_checkpoint(&self, path: &Path) -> Result<Array> {
+        let mut checkpoint = Checkpoint::open(path)?;
+        let names: Vec<_> = checkpoint.manifest().fields.keys().cloned().collect();
+        let ambiguous = || Error::invalid(format!("{}: give --field, one of: {}", path.display(), names.join(", ")));
+        let name = self.field.as_ref().or(names.first().filter(|_| names.len() == 1)).ok_or_else(ambiguous)?;
+        let field = checkpoint.description(name)?;
+        if field.value_type.is_integer() || field.carriers() != field.components {
+            return Err(Error::invalid(format!("field `{name}` has {}, not real values", field.form())));
+        }
+        let start = vec![0; field.shape.len()];
+        let mut array =
+            Array::allocate(Form::new(field.value_type.carrier(), &field.shape, field.components, None), None)?;
+        checkpoint.read_carrier(name, &start, &mut array.field_mut()?, self.resources.execution())?;
+        Ok(array)
+    }
+
     fn trainer(&self, kind: Kind) -> Result<Trainer> {
         let (gpu, mut trainer) = (self.resources.gpu()?, None);
-        for path in &self.snapshots {
-            let array = self.format.read(path)?.on(gpu.as_ref())?;
+        let each = |path: &PathBuf| if path.is_dir() { Checkpoint::paths(path) } else { Ok(vec![path.clone()]) };
+        for path in &self.snapshots.iter().map(each).collect::<Result<Vec<_>>>()?.concat() {
+            let array =
+                if path.is_dir() { self.read_checkpoint(path) } else { self.format.read(path) }?.on(gpu.as_ref())?;
             let trainer = match &mut trainer {
                 Some(trainer) => trainer,
                 None => {
