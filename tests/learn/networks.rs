@@ -95,3 +95,17 @@ fn the_loss_uses_the_derivatives_of_the_physics_module() {
         assert_close(&found, &[flow.divergence.powi(2), 2.0 * flow.enstrophy].map(|x| x as f32), 1e-4, "the terms");
     }
 }
+
+/// The expected bits come from NumPy, following the steps in `docs/autoencoder.md`.
+#[test]
+fn a_model_of_format_1_keeps_its_hash_and_its_bits() {
+    let model = eddypack::Model::from_bytes(include_bytes!("golden/refiner-1.safetensors")).unwrap();
+    assert_eq!(model.id().to_string(), "695e4508a218fa3b32a952923b052244");
+    for engine in crate::operations::engines() {
+        let field = engine.tensor(&[1, 5, 4, 6, 3], &pattern(360, 0, 1.0)).unwrap();
+        let correction = eddypack::nn::networks::Loaded::new(&model, &engine).unwrap().correction(&field).unwrap();
+        assert!(
+            bytemuck::cast_slice::<f32, u8>(&correction.to_vec().unwrap()) == include_bytes!("golden/correction-1.f32")
+        );
+    }
+}
