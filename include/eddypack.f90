@@ -2519,12 +2519,12 @@ contains
   ! Without `comm`, for one process.
   function open_with_handle(checkpoint, directory, comm, &
       every_steps, every_seconds, wall_seconds, keep, overrides, effort, read_only, &
-      threads, cuda_stream, scratch_limit) result(outcome)
+      threads, cuda_stream, scratch_limit, train) result(outcome)
     integer, intent(in), optional :: comm
     type(eddy_checkpoint), intent(out), target :: checkpoint
     character(*), intent(in) :: directory
     integer, intent(in), optional :: every_steps, keep, effort, threads
-    real(c_double), intent(in), optional :: every_seconds, wall_seconds
+    real(c_double), intent(in), optional :: every_seconds, wall_seconds, train
     character(*), intent(in), optional :: overrides
     logical, intent(in), optional :: read_only
     integer(c_intptr_t), intent(in), optional :: cuda_stream
@@ -2540,6 +2540,7 @@ contains
     if (present(wall_seconds)) settings%wall_seconds = wall_seconds
     if (present(keep)) settings%keep = keep
     if (present(effort)) settings%effort = effort
+    if (present(train)) settings%train = train
     if (present(read_only)) settings%read_only = merge(1, 0, read_only)
     call to_c_text(overrides, overrides_text, settings%overrides)
     call to_c_text(directory, directory_text, path)
@@ -2553,12 +2554,12 @@ contains
 
   function open_with_f08(checkpoint, directory, comm, &
       every_steps, every_seconds, wall_seconds, keep, overrides, effort, read_only, &
-      threads, cuda_stream, scratch_limit) result(outcome)
+      threads, cuda_stream, scratch_limit, train) result(outcome)
     type(MPI_Comm), intent(in) :: comm
     type(eddy_checkpoint), intent(out), target :: checkpoint
     character(*), intent(in) :: directory
     integer, intent(in), optional :: every_steps, keep, effort, threads
-    real(c_double), intent(in), optional :: every_seconds, wall_seconds
+    real(c_double), intent(in), optional :: every_seconds, wall_seconds, train
     character(*), intent(in), optional :: overrides
     logical, intent(in), optional :: read_only
     integer(c_intptr_t), intent(in), optional :: cuda_stream
@@ -2566,7 +2567,7 @@ contains
     integer :: outcome
     outcome = open_with_handle(checkpoint, directory, comm%MPI_VAL, &
       every_steps, every_seconds, wall_seconds, keep, overrides, effort, read_only, &
-      threads, cuda_stream, scratch_limit)
+      threads, cuda_stream, scratch_limit, train)
   end function
 
   ! `start` is the global index, counted from one, of the first cell that is no ghost.

@@ -233,6 +233,7 @@ public:
     Settings &every_seconds(double seconds) { return raw_.every_seconds = seconds, *this; }
     Settings &wall_seconds(double seconds) { return raw_.wall_seconds = seconds, *this; }
     Settings &keep(int64_t count) { return raw_.keep = count, *this; }
+    Settings &train(double share_of_time) { return raw_.train = share_of_time, *this; }
     Settings &overrides(const std::string &path) { return overrides_ = path, *this; }
     Settings &effort(eddy_effort value) { return raw_.effort = value, *this; }
     Settings &read_only() { return raw_.read_only = 1, *this; }

@@ -11,8 +11,9 @@ use eddypack::{Error, ErrorKind, ModelId, Result};
 
 use super::curve::Curve;
 use crate::cli::arguments::{Bounds, Resources};
-use crate::cli::array::{Array, Form};
+use crate::cli::array::Array;
 use crate::cli::array_file::{ArrayFormat, holds_array};
+use crate::cli::checkpoint::{decode_real, one_field};
 use crate::cli::files::{about, check_distinct, write_whole};
 use crate::cli::report::{Reporter, size};
 
@@ -131,18 +132,8 @@ impl Arguments {
 
     fn read_checkpoint(&self, path: &Path) -> Result<Array> {
         let mut checkpoint = Checkpoint::open(path)?;
-        let names: Vec<_> = checkpoint.manifest().fields.keys().cloned().collect();
-        let ambiguous = || Error::invalid(format!("{}: give --field, one of: {}", path.display(), names.join(", ")));
-        let name = self.field.as_ref().or(names.first().filter(|_| names.len() == 1)).ok_or_else(ambiguous)?;
-        let field = checkpoint.description(name)?;
-        if field.value_type.is_integer() || field.carriers() != field.components {
-            return Err(Error::invalid(format!("field `{name}` has {}, not real values", field.form())));
-        }
-        let start = vec![0; field.shape.len()];
-        let mut array =
-            Array::allocate(Form::new(field.value_type.carrier(), &field.shape, field.components, None), None)?;
-        checkpoint.read_carrier(name, &start, &mut array.field_mut()?, self.resources.execution())?;
-        Ok(array)
+        let name = one_field(&checkpoint, self.field.as_ref())?;
+        decode_real(&mut checkpoint, &name, self.resources)
     }
 
     fn trainer(&self, kind: Kind) -> Result<Trainer> {
