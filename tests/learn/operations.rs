@@ -10,7 +10,8 @@ pub fn engines() -> impl Iterator<Item = Engine> {
 
 #[test]
 fn maps_have_their_values_and_gradients() {
-    let cases: [(Unary, fn(f32) -> f32); 7] = [
+    type Plain = fn(f32) -> f32;
+    let cases: [(Unary, Plain); 7] = [
         (Unary::Affine(2.0, -1.0), |x| 2.0 * x - 1.0),
         (Unary::Leaky(0.2), |x| x.max(0.2 * x)),
         (Unary::Clamp(-0.5, 0.7), |x| x.clamp(-0.5, 0.7)),

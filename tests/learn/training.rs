@@ -86,7 +86,10 @@ fn ranks_share_gradients_failures_and_step_counts() {
 #[test]
 fn a_step_longer_than_its_allowance_is_paid_back() {
     let (mut budget, comm) = (Budget::new(Allowance::PerCall(0.001)).unwrap(), Comm::single());
-    let sleep = || Ok(std::thread::sleep(std::time::Duration::from_millis(20)));
+    let sleep = || {
+        std::thread::sleep(std::time::Duration::from_millis(20));
+        Ok(())
+    };
     assert_eq!((0..15).map(|_| budget.spend(&comm, sleep).unwrap()).sum::<usize>(), 1);
 }
 

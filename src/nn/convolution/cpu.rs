@@ -48,7 +48,7 @@ impl Blocking {
         }
         let lanes = cpu.arch().dispatch(Lanes);
         let needed = channels.div_ceil(lanes);
-        let registers = [2, 3].into_iter().find(|registers| needed % registers == 0).unwrap_or(1);
+        let registers = [2, 3].into_iter().find(|registers| needed.is_multiple_of(*registers)).unwrap_or(1);
         Self { registers, width: registers * lanes, padded: needed * lanes }
     }
 }

@@ -101,7 +101,7 @@ pub fn convolve(gpu: &Gpu, plan: &Plan, x: &Tensor, weights: &Tensor, stages: St
     let (width, kernel) = match needed {
         1 => (1, c"convolve_8"),
         2 => (2, c"convolve_16"),
-        _ if needed % 3 == 0 => (3, c"convolve_24"),
+        _ if needed.is_multiple_of(3) => (3, c"convolve_24"),
         _ => (4, c"convolve_32"),
     };
     let groups = needed.next_multiple_of(width);

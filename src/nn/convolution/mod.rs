@@ -135,7 +135,11 @@ impl Plan {
 
     fn run(&self, x: &Tensor, weights: &Tensor, stages: Stages) -> Result<Tensor> {
         let mut result = x.engine().output(&[self.batch, self.to[0], self.to[1], self.to[2], self.results()])?;
-        require!(self.outputs % self.results() == 0, "a gate needs an even number of channels, not {}", self.outputs);
+        require!(
+            self.outputs.is_multiple_of(self.results()),
+            "a gate needs an even number of channels, not {}",
+            self.outputs
+        );
         let scales = stages.rounding.map(|rounding| rounding.scales);
         let fused = [scales, stages.gains, stages.bias, stages.residual];
         for (tensor, count) in fused.into_iter().zip([self.inputs, self.outputs, self.outputs, result.count()]) {
@@ -214,7 +218,7 @@ impl Var {
 
     fn gate(&self, limit: f32) -> Result<Self> {
         let both = self.value().clone();
-        require!(both.channels() % 2 == 0, "a gate needs an even number of channels, not {}", both.channels());
+        require!(both.channels().is_multiple_of(2), "a gate needs an even number of channels, not {}", both.channels());
         let run = move |both: &Tensor, gradient: Option<&Tensor>| {
             let channels = both.channels() / if gradient.is_some() { 1 } else { 2 };
             let mut result = both.engine().output(&both.shape_with(4, channels))?;
