@@ -80,7 +80,7 @@ fi
 
 version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
 soname=$(readelf -d "$built/libeddypack.so" | sed -n 's/.*(SONAME).*\[\(.*\)\]/\1/p')
-static_libraries=("${mpi_libraries[@]}" -lpthread -ldl -lrt -lm)
+static_libraries=("${mpi_libraries[@]}" ${run_paths:+"-Wl,-rpath,$run_paths"} -lpthread -ldl -lrt -lm)
 
 configure() {
     local text

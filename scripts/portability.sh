@@ -20,7 +20,8 @@ use_native_build() {
 # Installs to $1 from a copy of the tree that has its crates with it, and an empty cargo home.
 install_offline() {
     local tree=$cache/offline
-    conda_environment mpich mpich
+    # Later builds have Fortran modules that Debian's gfortran cannot read.
+    conda_environment mpich 'mpich<4.3'
     conda_environment cuda12 cuda-version=12.0 cuda-nvcc-impl cuda-cudart-dev cuda-cccl
     mkdir -p "$tree/.cargo"
     git ls-files -z | xargs -0 cp --parents --preserve=timestamps --target-directory "$tree"
