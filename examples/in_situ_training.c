@@ -49,8 +49,10 @@ int main(int argc, char **argv) {
         check(eddy_turbulence_velocity(solver, &velocity));
         eddy_status status = eddy_trainer_offer(trainer, &velocity, &progress);
         // Training that blows up is no reason to stop a simulation.
-        if (status != EDDY_DIVERGED) check(status);
-        else if (rank == 0) fprintf(stderr, "%s\n", eddy_last_error());
+        if (status != EDDY_DIVERGED)
+            check(status);
+        else if (rank == 0)
+            fprintf(stderr, "%s\n", eddy_last_error());
     }
     check(eddy_trainer_save(trainer, "training.state"));
 

@@ -38,7 +38,10 @@ check_cluster() {
 }
 
 check_cray() {
-    CRAY_MPICH_DIR=$cache/mpich MPICC=cc install_offline "$scratch/cray"
+    # conda-forge's own mpich.pc names libraries that it does not ship.
+    printf 'Name: mpich\nDescription: MPICH\nVersion: 4\nCflags: -I%s/include\nLibs: -L%s/lib -lmpi\n' "$cache"/{mpich,mpich} |
+        install -D /dev/stdin "$scratch/cray-mpich/lib/pkgconfig/mpich.pc"
+    CRAY_MPICH_DIR=$scratch/cray-mpich MPICC=cc install_offline "$scratch/cray"
 }
 
 check_flang() {
