@@ -17,7 +17,7 @@ program training
   do concurrent(i=-1:22, j=-1:19, k=-1:14, c=1:3)
     u(i, j, k, c) = sin(0.2d0*i*c + sin(0.4d0*j) + 0.31d0*k)
   end do
-  call ok(eddy_describe(u, field, halo=[2]))
+  field = eddy_array(u, halo=[2])
   call fails(eddy_trainer_create(eddy_training(lambda=1d0), trainer=trainer), 'need `spacing`')
   call ok(eddy_trainer_create(eddy_training(bound=bound, seconds_per_call=60d0, steps=4, lambda=1d-3, spacing=0.1d0), &
                               trainer=trainer))
