@@ -1,5 +1,15 @@
 //! Error-bounded compression of simulation fields, where they lie: in host or GPU memory.
 //!
+//! ```
+//! use eddypack::{Bound, Compressor, Execution, Field, FieldMut};
+//!
+//! let mut u = ndarray::Array3::from_shape_fn((40, 50, 60), |(x, y, z)| (0.1 * (x + y * z) as f32).sin());
+//! let mut compressor = Compressor::new(Execution::default())?;
+//! let stream = compressor.compress(&Field::new(u.view())?, &Bound::Relative(1e-3).into())?;
+//! compressor.decompress(&stream, &mut FieldMut::new(u.view_mut())?)?;
+//! # Ok::<(), eddypack::Error>(())
+//! ```
+//!
 //! Each module uses only those listed after it:
 //!
 //! - `ffi`: the C ABI.

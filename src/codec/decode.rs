@@ -102,7 +102,8 @@ pub fn decode(
         let coarse = |chunk: &Chunk| {
             let plain =
                 |coding: &Coding| matches!(coding.mode, mode::CONSTANT | mode::INTERPOLATION) && coding.has_detail == 0;
-            (0..3).all(|a| chunk.block.first[a] * grid.tile[a] % (1 << shift) == 0) && chunk.codings.iter().all(plain)
+            (0..3).all(|a| (chunk.block.first[a] * grid.tile[a]).is_multiple_of(1 << shift))
+                && chunk.codings.iter().all(plain)
         };
         let finest = if shift > 0 && !grid.line && batched.iter().all(coarse) { shift } else { 0 };
         for band in subject.bands() {

@@ -111,3 +111,17 @@ fn no_gpu() {
     command.env("CUDA_VISIBLE_DEVICES", "").env("PTXSIM_DEVICES", "0");
     workspace.refuses_command(command, "no GPU is available");
 }
+
+#[test]
+fn gpu_memory_exhausted() {
+    if crate::common::gpu().is_none() {
+        return;
+    }
+    // The field fits in the simulator's memory, but not with its scratch. A real GPU has room for both.
+    let (workspace, _) = Workspace::with_field(&[48, 64, 64]);
+    let mut command = workspace.command("compress in.npy a.eddy --rel 1e-3 --device cuda");
+    if command.env("PTXSIM_MEM_MB", "1").output().unwrap().status.success() {
+        return crate::common::skip("this GPU's memory cannot be limited");
+    }
+    workspace.refuses_command(command, "GPU memory is exhausted");
+}

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::Job;
 use super::lanes::{Row, Words, add_scaled, ballot, lanes, prefetch, truncate};
-use crate::codec::backend::{Pass, Room, Tile, mode};
+use crate::codec::backend::{Room, Tile, mode};
 use crate::codec::contexts::{IDLE, STAGE_MISS, STAGE_ROW, level};
 use crate::codec::exact::{clamp, unzigzag, zigzag};
 use crate::codec::grid::{LANES, per_axis};
@@ -21,7 +21,7 @@ pub struct Shared(pub *mut f32);
 unsafe impl Sync for Shared {}
 
 /// The part of a lattice that a tile holds.
-struct Part<'a> {
+pub struct Part<'a> {
     stage: &'a Stage,
     tile: &'a Tile,
     lattice: *mut f32,
@@ -44,7 +44,7 @@ struct Line {
 
 impl<'a> Part<'a> {
     #[inline(always)]
-    fn new(room: &Room, tile: &'a Tile, stage: &'a Stage, shared: Shared) -> Self {
+    pub fn new(room: &Room, tile: &'a Tile, stage: &'a Stage, shared: Shared) -> Self {
         let index = |cell: u32, parity: u32| (cell.div_ceil(1 << stage.level) + 1 - parity) as usize / 2;
         let extents = tile.block_size.map(|n| index(n, 0));
         let ends = per_axis(|a| tile.offset[a] + tile.size[a]);
@@ -327,23 +327,13 @@ pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
 
 /// Fills one probe's samples, from every fourth lane of a row, before the stage is coded.
 #[inline(always)]
-pub fn sample(
-    room: &Room,
-    tile: &Tile,
-    pass: &Pass,
-    stage: &Stage,
-    planes: [&[Row]; 3],
-    shared: Shared,
-    number: u32,
-    samples: &mut [f32],
-) {
-    let part = Part::new(room, tile, stage, shared);
+pub fn sample(part: &Part, reach: f32, planes: [&[Row]; 3], number: u32, samples: &mut [f32]) {
+    let (tile, stage) = (part.tile, part.stage);
     let Some(row) = (number as usize / 4).checked_rem(part.lines().div_ceil(2)) else { return samples.fill(f32::NAN) };
     let (lines, mut clues) = ([part.line(2 * row), part.line(2 * row + 1)], [[0.0; LANES]; CLUES]);
     clues[CLUES - 1] = [1.0; LANES];
     let prediction = part.forecast(&lines, [planes[1], planes[2]], |clue, row| clues[clue] = *row);
-    let (base, source, inverse) =
-        (part.base(&lines), part.pick_both(planes[0], &lines), 1.0 / stage.quantum(pass.mapping.reach));
+    let (base, source, inverse) = (part.base(&lines), part.pick_both(planes[0], &lines), 1.0 / stage.quantum(reach));
     let earlier = [1, 2]
         .map(|back| if back <= tile.follows { part.pick_both(planes[back as usize], &lines) } else { [0.0; LANES] });
     for (sample, x) in samples.as_chunks_mut::<SAMPLE_COLUMNS>().0.iter_mut().zip((number as usize % 4..).step_by(4)) {

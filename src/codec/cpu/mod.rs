@@ -286,10 +286,8 @@ impl Backend for CpuBackend {
                         let tile = &self.tiles_of(pass)[probe.tile as usize];
                         let planes =
                             [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
-                        simd!(
-                            self.cpu,
-                            interpolation::sample(&self.room, tile, pass, stage, planes, *shared, probe.cell, sample)
-                        );
+                        let part = interpolation::Part::new(&self.room, tile, stage, *shared);
+                        simd!(self.cpu, interpolation::sample(&part, pass.mapping.reach, planes, probe.cell, sample));
                     }
                 }
             }

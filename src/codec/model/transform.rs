@@ -175,7 +175,7 @@ impl Transform {
                     .map(|i| {
                         if 2 * i < n {
                             half(i)
-                        } else if k % 2 == 0 {
+                        } else if k.is_multiple_of(2) {
                             half(n - 1 - i)
                         } else {
                             -half(n - 1 - i)
