@@ -92,7 +92,8 @@ fn the_gpu_decoder_survives_damage_that_passes_the_checksums() {
 fn a_header_that_claims_an_absurd_size_is_refused_at_once() {
     // f32, C order, three dimensions, one component; then the first extent, as a long Golomb code.
     for (zeros, cause) in [(45, "2^40"), (25, "damaged")] {
-        let bits = 0b1_110_00u128 | 1 << (6 + zeros) | (0b0000001_0000001 | 0b10_01_00 << 14) << (13 + 2 * zeros);
+        let (start, two_ones, axes) = (0b111000u128, 1 | 1 << 7, 1 << 2 | 2 << 4);
+        let bits = start | 1 << (6 + zeros) | (two_ones | axes << 14) << (13 + 2 * zeros);
         let directory = bits.to_le_bytes();
         let head = [&b"\x89EDY\x01\0"[..], &[0; 6], &[16, 0, 0, 0, 0, 0]].concat();
         let stream =

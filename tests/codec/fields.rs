@@ -17,7 +17,7 @@ pub fn with_codec(bound: Bound, codec: Codec) -> Options {
 /// A wave of period 2 pi made of IEEE operations alone, so that fields have the same bits on every machine.
 fn wave(phase: f64) -> f64 {
     let x = (phase / std::f64::consts::TAU).rem_euclid(1.0) * 2.0 - 1.0;
-    x * (1.0 - x * x) * (3.14 - x * x * (2.03 - 0.45 * x * x))
+    x * (1.0 - x * x) * (3.125 - x * x * (2.03 - 0.45 * x * x))
 }
 
 /// Waves, a front and a little noise. The first axis holds the components.

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use eddypack::{Bound, Codec, Effort, Element, Options, StreamInfo};
+use eddypack::{Bound, Codec, Effort, Element, Model, Options, StreamInfo, UseModel};
 use ndarray::ArrayD;
 
 use crate::common;
@@ -39,6 +39,9 @@ fn format_1_streams_open() {
     assert!(open("1-predictor", flow::<f32>(&[3, 12, 34, 25]), by(Codec::Predictor)).tiles.predictor > 0);
     assert!(open("1-interpolation", masked::<f32>(&[2, 17, 34, 25]), by(Codec::Interpolation)).tiles.interpolation > 0);
     assert!(open("1-transform", solenoidal([20, 35, 21]), by(Codec::Transform)).tiles.transform > 0);
+    let model = Model::from_bytes(include_bytes!("../learn/golden/refiner-1.safetensors")).unwrap();
+    let refined = Options { model: Some(UseModel { model, apart: false, always: true }), ..by(Codec::Transform) };
+    assert!(open("1-refiner", solenoidal([12, 14, 13]), refined).model.is_some());
     open("1-transform-2d", flow::<f64>(&[1, 70, 45]), by(Codec::Transform));
     open("1-fastest-1d", flow::<f32>(&[1, 3001]), Options { effort: Effort::Fastest, ..Bound::Absolute(1e-2).into() });
     open("1-pointwise", masked::<f64>(&[1, 18, 9, 20]), Bound::Pointwise(1e-2).into());
