@@ -63,6 +63,7 @@ impl Devices {
         work: impl FnOnce(&mut Session) -> Result<T>,
     ) -> Result<T> {
         let _mode = FloatMode::enter();
+        self.cpu.forget_queue();
         let backend: &mut dyn Backend = match memory {
             Memory::Host => &mut self.cpu,
             Memory::Gpu { ordinal } => {

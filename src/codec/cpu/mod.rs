@@ -106,6 +106,11 @@ impl CpuBackend {
         Self { cpu, room, tiles, states, planes, classes, lattices, lookup, queue, samples, sample_pitch: 0, packed }
     }
 
+    /// Drops kernels that a call left queued by unwinding, since their field may be gone.
+    pub fn forget_queue(&mut self) {
+        self.queue.clear();
+    }
+
     /// Runs all the queued kernels on one tile after another, so that a tile stays in cache. With `max_turns`,
     /// its coders are packed too.
     fn flush(&mut self, max_turns: Option<u32>) {
