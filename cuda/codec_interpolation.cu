@@ -167,7 +167,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     interpolate(const __grid_constant__ Work work, const __grid_constant__ Pass pass,
                 const __grid_constant__ Stage stage) {
     const Job job(work, pass);
-    if (!job.tile.interpolated) return;
+    if (stage.level < job.tile.finest_needed) return;
     const Part part(job, stage);
     const int lane = lane_index(), rows = part.rows();
     const bool interpolated = job.tile.coding.mode == INTERPOLATION, encoding = work.room.encoding;

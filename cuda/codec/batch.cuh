@@ -18,7 +18,7 @@ struct Tile {
     uint64_t origin[3];
     const uint16_t *words;
     int size[3], offset[3], block_size[3];
-    unsigned block, block_start, interpolated, cells, follows, follows_mixed, group;
+    unsigned block, block_start, finest_needed, cells, follows, follows_mixed, group;
     Coding coding;
 
     __device__ int rows() const { return size[0] * size[1]; }

@@ -57,8 +57,8 @@ pub struct Tile {
     pub block: u32,
     /// The place of the block's first tile in the batch.
     pub block_start: u32,
-    /// Whether any tile of the block is interpolated.
-    pub interpolated: u32,
+    /// The finest level at which interpolation needs the tile's cells; past the coarsest if it never does.
+    pub finest_needed: u32,
     /// The cells of the field in this tile.
     pub cells: u32,
     /// How many components just before this one, up to two, have the same mode here.

@@ -8,7 +8,7 @@ use super::backend::{Backend, Cells, Coding, Kernel, Pass, Room, Tile, mode};
 use super::grid::{Block, Grid, LANES, Triple, volume};
 use super::learned::Aid;
 use super::mapping::Mapping;
-use super::model::interpolation::Lattices;
+use super::model::interpolation::{LEVELS, Lattices};
 use super::model::transform::{Bases, Matrices, Solenoidal};
 use super::model::{Model, predictor};
 use crate::Result;
@@ -181,8 +181,7 @@ impl<'a> Batch<'a> {
                 tile.follows_mixed = before.mixed;
             }
             for block in tiles.chunk_by_mut(|a, b| a.block == b.block) {
-                let interpolated = block.iter().any(|tile| tile.coding.mode == mode::INTERPOLATION);
-                block.iter_mut().for_each(|tile| tile.interpolated = interpolated.into());
+                mark_needed_levels(block, self.subject.grid.tile);
             }
             self.tiles.extend(&tiles);
         }
@@ -319,6 +318,20 @@ impl<'a> Batch<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// Interpolation reads the other tiles of its block too, but its two finest levels reach only those next to it.
+fn mark_needed_levels(block: &mut [Tile], whole: Triple) {
+    let interpolated = |tile: &Tile| tile.coding.mode == mode::INTERPOLATION;
+    let readers: Vec<_> = block.iter().filter(|tile| interpolated(tile)).map(|tile| tile.offset).collect();
+    for tile in block {
+        let is_beside = |reader: &[u32; 3]| (0..3).all(|a| reader[a].abs_diff(tile.offset[a]) as usize <= whole[a]);
+        tile.finest_needed = match readers.is_empty() {
+            true => LEVELS,
+            false if interpolated(tile) || readers.iter().any(is_beside) => 0,
+            false => 2,
+        };
     }
 }
 

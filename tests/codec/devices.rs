@@ -93,6 +93,16 @@ fn the_gpu_agrees_where_tiles_differ_in_texture() {
 }
 
 #[test]
+fn the_gpu_agrees_where_few_tiles_of_a_chunk_are_interpolated() {
+    let Some(gpu) = common::gpu() else { return };
+    let mut field = ArrayD::from_elem(IxDyn(&[1, 3, 100, 100]), 1f32);
+    field.slice_mut(s![.., .., 25..50, ..25]).assign(&flow(&[1, 3, 25, 25]));
+    let options = with_codec(Bound::Relative(1e-3), Codec::Interpolation);
+    assert_eq!(agree(&gpu, &mut compressor(), &field, &options).tiles.interpolation, 1);
+    round_trip(&field, &options);
+}
+
+#[test]
 fn streams_and_regions_may_lie_in_device_memory() {
     let Some(gpu) = common::gpu() else { return };
     let (field, options) = (masked::<f32>(&[2, 10, 40, 20]), with_codec(Bound::Relative(1e-3), Codec::Predictor));

@@ -82,7 +82,7 @@ fn run_on_tile(job: &mut Job, kernel: &Kernel, plans: &[predictor::Plan], shared
         (Kernel::Load, _) => typed!(cells::load()),
         (Kernel::Classes, _) if coding.mixed != 0 => typed!(classes::code()),
         (Kernel::Predict(weights), mode::PREDICTOR) => simd!(cpu, predictor::code(job, weights, plans)),
-        (Kernel::Interpolate(stage), _) if job.tile.interpolated != 0 => {
+        (Kernel::Interpolate(stage), _) if stage.level >= job.tile.finest_needed => {
             simd!(cpu, interpolation::code(job, stage, shared))
         }
         (Kernel::Analyse { guess, matrices }, mode::TRANSFORM) => simd!(cpu, transform::analyse(job, *guess, matrices)),
