@@ -24,7 +24,6 @@ pub struct Module {
 pub(crate) struct Aligned<T: ?Sized>(pub T);
 
 /// Embeds `cuda/<name>.cu` as a [`Module`].
-#[allow(unused_macros)]
 macro_rules! module {
     ($name:literal) => {
         $crate::device::cuda::Module {
@@ -36,7 +35,6 @@ macro_rules! module {
 pub(crate) use module;
 
 /// The argument list of a launch. Each value must have the type and layout of the kernel's parameter.
-#[allow(unused_macros)]
 macro_rules! arguments {
     ($($value:expr),* $(,)?) => {
         &[$(std::ptr::from_ref(&$value).cast::<std::ffi::c_void>()),*]

@@ -9,7 +9,6 @@ use std::sync::OnceLock;
 pub use buffer::{Buffer, Pinned};
 pub use context::{Current, Gpu, Stream};
 use cudarc::driver::sys::{self, CUresult};
-#[allow(unused_imports)]
 pub(crate) use launch::{Aligned, arguments, module};
 pub use launch::{Launch, Module};
 
