@@ -10,6 +10,7 @@ use super::grid::Grid;
 use super::learned::Aid;
 use super::mapping::Tolerance;
 use super::plan::{Plan, Surveyed};
+use super::rewritable::grid_step;
 use super::session::{Session, Sink};
 use super::{Bound, Effort, Options, Range};
 use crate::error::require;
@@ -69,6 +70,7 @@ pub fn compress(
     let tolerances = match options.bound {
         // At this bound every tile is constant, and takes the decoded latent.
         _ if latent_alone => job.relative(|_| 4.0),
+        Bound::Absolute(bound) if options.rewritable => each(Tolerance::OnGrid(grid_step(bound))),
         Bound::Absolute(bound) => each(Tolerance::Absolute(bound)),
         Bound::Relative(share) => job.relative(|_| share),
         Bound::Pointwise(share) => each(Tolerance::Pointwise(share)),

@@ -44,6 +44,7 @@ pub struct Compressor {
     devices: Devices,
     fits: HashMap<String, Fit>,
     pub(super) library: Library,
+    pub(super) cpu: Cpu,
 }
 
 struct Devices {
@@ -86,9 +87,9 @@ impl Devices {
 
 impl Compressor {
     pub fn new(execution: Execution) -> Result<Self> {
-        let devices =
-            Devices { execution, progress: None, cpu: CpuBackend::new(Cpu::new(&execution)?), gpus: HashMap::new() };
-        Ok(Self { devices, fits: HashMap::new(), library: Library::default() })
+        let cpu = Cpu::new(&execution)?;
+        let devices = Devices { execution, progress: None, cpu: CpuBackend::new(cpu.clone()), gpus: HashMap::new() };
+        Ok(Self { devices, fits: HashMap::new(), library: Library::default(), cpu })
     }
 
     /// Queues later calls' device work on this stream.
@@ -119,6 +120,7 @@ impl Compressor {
     /// Compresses into new host memory.
     pub fn compress(&mut self, field: &Field, options: &Options) -> Result<Vec<u8>> {
         match &options.model {
+            _ if options.rewritable => self.compress_rewritable(field, options),
             Some(using) => self.compress_with_model(field, options, using),
             None => self.compress_aided(field, options, None),
         }
@@ -145,7 +147,7 @@ impl Compressor {
         let reachable = memory == Memory::Host || memory == Memory::of(field)?;
         let direct = reachable && destination.capacity >= max_stream_bytes(field.bytes());
         let mut sink = Sink::Fixed(destination, gpu);
-        if direct && options.model.is_none() {
+        if direct && options.model.is_none() && !options.rewritable {
             return self.write(field, options, None, &mut sink);
         }
         let stream = self.compress(field, options)?;

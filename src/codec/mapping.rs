@@ -9,6 +9,8 @@ use crate::{Dtype, Element};
 
 /// Planes hold integers up to this size, so that f32 differences between them are exact.
 pub const PLANE_LIMIT: f32 = 4194304.0;
+/// The significant bits in the step of [`Tolerance::OnGrid`].
+pub const GRID_BITS: u32 = 8;
 /// No usual fill value is smaller than this.
 pub const SMALLEST_FILL: f64 = 9e19;
 /// The sizes of the fill values of netCDF, CMIP, GRIB, GrADS, Ferret and common models.
@@ -104,6 +106,8 @@ pub enum Tolerance {
     Absolute(f64),
     Pointwise(f64),
     Lossless,
+    /// None, for values that have nearly all been rounded to multiples of this step.
+    OnGrid(f64),
 }
 
 #[repr(C)]
@@ -158,6 +162,7 @@ impl Mapping {
         let rounding = match tolerance {
             Tolerance::Absolute(bound) if bound > 0.0 => mapping.plan_absolute(bound, dtype),
             Tolerance::Pointwise(bound) if bound > 0.0 => mapping.plan_pointwise(bound.min(1.0), octaves, epsilon),
+            Tolerance::OnGrid(step) => mapping.plan_on_grid(step, dtype),
             _ => {
                 mapping.test = test::SAME_BITS;
                 mapping.shift = survey.set_bits.trailing_zeros().min(-exponent(epsilon) as u32);
@@ -207,6 +212,20 @@ impl Mapping {
         }
         let doubles = if dtype == Dtype::F64 { 4.0 } else { 0.5 };
         doubles * spacing / self.step
+    }
+
+    fn plan_on_grid(&mut self, step: f64, dtype: Dtype) -> f64 {
+        (self.test, self.bound, self.step) = (test::SAME_BITS, 0.5 * step, step);
+        let lowest_bit = power_of_two(exponent(step) + 1 - GRID_BITS as i32);
+        if ulp(self.max.max(-self.min), dtype) <= lowest_bit {
+            // Every multiple is exact, so details can count in steps where the range is too wide for the plane.
+            let octaves = exponent(fitting_step(0.5 * self.max - 0.5 * self.min)) - exponent(step);
+            (self.grain, self.step) = (step, step * power_of_two(octaves.max(0)));
+        } else if step < self.finest_step(dtype) {
+            self.grain = lowest_bit;
+            self.step = self.finest_step(dtype);
+        }
+        1.0
     }
 
     fn plan_pointwise(&mut self, bound: f64, [low, high]: [f64; 2], epsilon: f64) -> f64 {

@@ -12,6 +12,7 @@ mod decode;
 mod encode;
 mod fit;
 mod learned;
+mod rewritable;
 
 mod batch;
 mod plan;

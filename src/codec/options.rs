@@ -38,7 +38,6 @@ pub enum Effort {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Codec {
-    /// Under one absolute bound, compressing its output again changes nothing.
     Predictor,
     Interpolation,
     Transform,
@@ -66,11 +65,23 @@ pub struct Options {
     pub ranges: Option<Vec<Range>>,
     /// A trained model, which is left out of a stream that it does not help.
     pub model: Option<super::UseModel>,
+    /// Decoded values can be mixed with new ones and compressed again under the same absolute bound, any number of
+    /// times, with no further error. This uses the predictor, on a copy of the field in host memory.
+    pub rewritable: bool,
 }
 
 impl Options {
     pub fn new(bound: Bound) -> Self {
-        Self { bound, fill: None, effort: Effort::default(), codec: None, name: None, ranges: None, model: None }
+        Self {
+            bound,
+            fill: None,
+            effort: Effort::default(),
+            codec: None,
+            name: None,
+            ranges: None,
+            model: None,
+            rewritable: false,
+        }
     }
 }
 

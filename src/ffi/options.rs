@@ -81,6 +81,9 @@ pub struct eddy_options {
     pub model_apart: i32,
     /// Not zero: the model is used even where it does not help.
     pub model_always: i32,
+    /// Not zero: decoded values can be mixed with new ones and compressed again under the same absolute bound, any
+    /// number of times, with no further error. This uses the predictor, on a copy of the field in host memory.
+    pub rewritable: i64,
 }
 
 /// The resources that calls may use. None of these changes a result. NULL means the defaults.
@@ -161,6 +164,7 @@ pub(super) unsafe fn options(pointer: *const eddy_options, components: usize) ->
             apart: given.model_apart != 0,
             always: given.model_always != 0,
         }),
+        rewritable: given.rewritable != 0,
         name: unsafe { optional_text(given.name, "name") }?.map(str::to_owned),
         ranges: ranges.map(|ranges| ranges.iter().map(|&eddy_range { min, max }| Range { min, max }).collect()),
     })

@@ -44,6 +44,7 @@ fn format_1_streams_open() {
     assert!(open("1-refiner", solenoidal([12, 14, 13]), refined).model.is_some());
     open("1-transform-2d", flow::<f64>(&[1, 70, 45]), by(Codec::Transform));
     open("1-fastest-1d", flow::<f32>(&[1, 3001]), Options { effort: Effort::Fastest, ..Bound::Absolute(1e-2).into() });
+    open("1-rewritable", masked::<f64>(&[1, 9, 8, 20]), Options { rewritable: true, ..Bound::Absolute(1e-8).into() });
     open("1-pointwise", masked::<f64>(&[1, 18, 9, 20]), Bound::Pointwise(1e-2).into());
     open("1-lossless", masked::<f64>(&[2, 18, 4, 20]), Bound::Lossless.into());
     assert!(open("1-verbatim", flow::<f32>(&[2, 3, 2]), Bound::Lossless.into()).tiles.stored > 0);

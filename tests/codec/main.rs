@@ -11,3 +11,4 @@ mod golden;
 mod layouts;
 mod quality;
 mod requests;
+mod rewriting;

@@ -175,8 +175,14 @@ fn transfer_mapping(bits: &mut Bits, mapping: &mut Mapping, dtype: Dtype) -> Res
     mapping.bound = if bits.flag(mapping.bound == half)? { half } else { bits.double(mapping.bound)? };
     let size = bits.golomb(mapping.base.abs() as u64, 6)? as f64;
     mapping.base = if bits.flag(mapping.base < 0.0)? { -size } else { size };
-    let grain = bits.fixed((exponent(mapping.grain) + 1023) as u64, 11)? as i32;
-    mapping.grain = power_of_two(grain - 1023);
+    let is_binary = mapping.grain.to_bits() << 12 == 0;
+    mapping.grain = match bits.fixed(if is_binary { (exponent(mapping.grain) + 1023) as u64 } else { 2047 }, 11)? {
+        2047 => {
+            let octaves = bits.count((exponent(mapping.step) - exponent(mapping.grain)) as usize, 64)?;
+            mapping.step * power_of_two(-(octaves as i32))
+        }
+        biased => power_of_two(biased as i32 - 1023),
+    };
     mapping.shift = bits.count(mapping.shift as usize, 52)? as u32;
     mapping.reach = (2048 - bits.count(2048 - (4096.0 * mapping.reach) as usize, 2048)?) as f32 / 4096.0;
     if bits.flag(mapping.specials != [0; 2])? {
