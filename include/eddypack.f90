@@ -193,7 +193,7 @@ module eddypack
   end type
 
   type, bind(c), public :: eddy_options
-    integer(c_size_t) :: size = 72
+    integer(c_size_t) :: size = 80
     type(eddy_bound) :: bound = eddy_bound()
     integer(c_int32_t) :: effort = 0
     integer(c_int32_t) :: codec = 0
@@ -203,6 +203,7 @@ module eddypack
     type(c_ptr) :: model = c_null_ptr
     integer(c_int32_t) :: model_apart = 0
     integer(c_int32_t) :: model_always = 0
+    integer(c_int64_t) :: rewritable = 0
   end type
 
   type, bind(c), public :: eddy_stencil
@@ -407,6 +408,10 @@ module eddypack
   public :: c_eddy_reconstructor_train, eddy_reconstructor_train
   public :: c_eddy_reconstructor_load_model, eddy_reconstructor_load_model
   public :: c_eddy_reconstructor_save_model, eddy_reconstructor_save_model
+  public :: c_eddy_saved_list, eddy_saved_list
+  public :: c_eddy_saved_manifest, eddy_saved_manifest
+  public :: c_eddy_saved_bytes, eddy_saved_bytes
+  public :: c_eddy_saved_read, eddy_saved_read
   public :: c_eddy_euler_create, eddy_euler_create
   public :: c_eddy_euler_create_mpi, eddy_euler_create_mpi
   public :: c_eddy_euler_destroy, eddy_euler_destroy
@@ -816,6 +821,41 @@ module eddypack
       type(c_ptr), value :: reconstructor
       type(c_ptr), value :: path
       integer(c_int) :: c_eddy_reconstructor_save_model
+    end function
+    function c_eddy_saved_list(path, json, capacity, bytes) bind(c, name='eddy_saved_list')
+      import
+      type(c_ptr), value :: path
+      type(c_ptr), value :: json
+      integer(c_size_t), value :: capacity
+      type(c_ptr), value :: bytes
+      integer(c_int) :: c_eddy_saved_list
+    end function
+    function c_eddy_saved_manifest(path, json, capacity, bytes) bind(c, name='eddy_saved_manifest')
+      import
+      type(c_ptr), value :: path
+      type(c_ptr), value :: json
+      integer(c_size_t), value :: capacity
+      type(c_ptr), value :: bytes
+      integer(c_int) :: c_eddy_saved_manifest
+    end function
+    function c_eddy_saved_bytes(path, name, rank, data, capacity, bytes) bind(c, name='eddy_saved_bytes')
+      import
+      type(c_ptr), value :: path
+      type(c_ptr), value :: name
+      integer(c_int64_t), value :: rank
+      type(c_ptr), value :: data
+      integer(c_size_t), value :: capacity
+      type(c_ptr), value :: bytes
+      integer(c_int) :: c_eddy_saved_bytes
+    end function
+    function c_eddy_saved_read(path, name, start, field, execution) bind(c, name='eddy_saved_read')
+      import
+      type(c_ptr), value :: path
+      type(c_ptr), value :: name
+      type(c_ptr), value :: start
+      type(c_ptr), value :: field
+      type(c_ptr), value :: execution
+      integer(c_int) :: c_eddy_saved_read
     end function
     function c_eddy_euler_create(setup, execution, solver) bind(c, name='eddy_euler_create')
       import
@@ -3275,6 +3315,81 @@ contains
     type(c_ptr) :: path_pointer
     call to_c_text(path, path_text, path_pointer)
     outcome = c_eddy_reconstructor_save_model(reconstructor%handle, path_pointer)
+  end function
+
+  function eddy_saved_list(path, json, capacity, bytes) result(outcome)
+    character(*), intent(in), optional :: path
+    type(c_ptr), value :: json
+    integer(c_size_t), intent(in) :: capacity
+    integer(c_size_t), intent(inout), optional, target :: bytes
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    type(c_ptr) :: bytes_pointer
+    call to_c_text(path, path_text, path_pointer)
+    bytes_pointer = c_null_ptr
+    if (present(bytes)) bytes_pointer = c_loc(bytes)
+    outcome = c_eddy_saved_list(path_pointer, json, capacity, bytes_pointer)
+  end function
+
+  function eddy_saved_manifest(path, json, capacity, bytes) result(outcome)
+    character(*), intent(in), optional :: path
+    type(c_ptr), value :: json
+    integer(c_size_t), intent(in) :: capacity
+    integer(c_size_t), intent(inout), optional, target :: bytes
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    type(c_ptr) :: bytes_pointer
+    call to_c_text(path, path_text, path_pointer)
+    bytes_pointer = c_null_ptr
+    if (present(bytes)) bytes_pointer = c_loc(bytes)
+    outcome = c_eddy_saved_manifest(path_pointer, json, capacity, bytes_pointer)
+  end function
+
+  function eddy_saved_bytes(path, name, rank, data, capacity, bytes) result(outcome)
+    character(*), intent(in), optional :: path
+    character(*), intent(in), optional :: name
+    integer(c_int64_t), intent(in) :: rank
+    type(c_ptr), value :: data
+    integer(c_size_t), intent(in) :: capacity
+    integer(c_size_t), intent(inout), optional, target :: bytes
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    type(c_ptr) :: bytes_pointer
+    call to_c_text(path, path_text, path_pointer)
+    call to_c_text(name, name_text, name_pointer)
+    bytes_pointer = c_null_ptr
+    if (present(bytes)) bytes_pointer = c_loc(bytes)
+    outcome = c_eddy_saved_bytes(path_pointer, name_pointer, rank, data, capacity, bytes_pointer)
+  end function
+
+  function eddy_saved_read(path, name, start, field, execution) result(outcome)
+    character(*), intent(in), optional :: path
+    character(*), intent(in), optional :: name
+    integer(c_int64_t), intent(in), optional, target :: start(*)
+    type(eddy_field), intent(in), optional, target :: field
+    type(eddy_execution), intent(in), optional, target :: execution
+    integer :: outcome
+    character(kind=c_char), allocatable, target :: path_text(:)
+    type(c_ptr) :: path_pointer
+    character(kind=c_char), allocatable, target :: name_text(:)
+    type(c_ptr) :: name_pointer
+    type(c_ptr) :: start_pointer
+    type(c_ptr) :: field_pointer
+    type(c_ptr) :: execution_pointer
+    call to_c_text(path, path_text, path_pointer)
+    call to_c_text(name, name_text, name_pointer)
+    start_pointer = c_null_ptr
+    if (present(start)) start_pointer = c_loc(start)
+    field_pointer = c_null_ptr
+    if (present(field)) field_pointer = c_loc(field)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    outcome = c_eddy_saved_read(path_pointer, name_pointer, start_pointer, field_pointer, execution_pointer)
   end function
 
   function eddy_euler_create(setup, execution, solver) result(outcome)

@@ -231,6 +231,9 @@ typedef struct eddy_options {
     int32_t model_apart;
     // Not zero: the model is used even where it does not help.
     int32_t model_always;
+    // Not zero: decoded values can be mixed with new ones and compressed again under the same absolute bound, any
+    // number of times, with no further error. This uses the predictor, on a copy of the field in host memory.
+    int64_t rewritable;
 } eddy_options;
 
 // A field that follows from a velocity.
@@ -881,6 +884,29 @@ enum eddy_status eddy_reconstructor_load_model(struct eddy_reconstructor *recons
 
 // Rank 0 writes the model to a file.
 enum eddy_status eddy_reconstructor_save_model(struct eddy_reconstructor *reconstructor, const char *path);
+
+// The paths of a directory's checkpoints, latest first, or of the one checkpoint that `path` is, as a JSON array.
+// It adds no NUL, and sets `bytes` to the length, also with EDDY_BUFFER_TOO_SMALL.
+enum eddy_status eddy_saved_list(const char *path, void *json, size_t capacity, size_t *bytes);
+
+// As eddy_saved_list, for the manifest of a checkpoint, or of the latest in a directory.
+enum eddy_status eddy_saved_manifest(const char *path, void *json, size_t capacity, size_t *bytes);
+
+// As eddy_saved_manifest, for the opaque bytes that a rank saved.
+enum eddy_status eddy_saved_bytes(const char *path,
+                                  const char *name,
+                                  int64_t rank,
+                                  void *data,
+                                  size_t capacity,
+                                  size_t *bytes);
+
+// Decodes the box of a saved field that has the shape of `field` and begins at `start`, one zero-based index for
+// each axis. It reads only the chunks that the box touches.
+enum eddy_status eddy_saved_read(const char *path,
+                                 const char *name,
+                                 const int64_t *start,
+                                 const struct eddy_field *field,
+                                 const struct eddy_execution *execution);
 
 // A solver on one rank, which needs no MPI. It has no state until one is set.
 enum eddy_status eddy_euler_create(const struct eddy_euler_setup *setup,

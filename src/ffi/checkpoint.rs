@@ -105,7 +105,7 @@ unsafe fn state<'a>(checkpoint: *mut eddy_checkpoint) -> Result<MutexGuard<'a, C
     lock(&unsafe { input(checkpoint, "checkpoint") }?.0)
 }
 
-unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
+pub(super) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
     unsafe { input(pointer, name).and(optional_text(pointer, name)).map(Option::unwrap_or_default) }
 }
 
@@ -357,7 +357,7 @@ unsafe fn named<T>(
     take(value.clone()).ok_or_else(|| Error::invalid(format!("`{name}` is {value}, which is not {kind}")))
 }
 
-unsafe fn hand_over(found: &[u8], to: *mut c_void, capacity: usize, bytes: *mut usize) -> Result<()> {
+pub(super) unsafe fn hand_over(found: &[u8], to: *mut c_void, capacity: usize, bytes: *mut usize) -> Result<()> {
     let needed = *unsafe { output(bytes, "bytes") }?.write(found.len());
     if needed > capacity {
         let message = format!("{needed} bytes do not fit in a buffer of {capacity}");

@@ -14,6 +14,7 @@ mod model;
 mod options;
 mod physics;
 mod reconstruct;
+mod saved;
 mod solver;
 mod status;
 mod stream;
