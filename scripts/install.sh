@@ -98,6 +98,8 @@ install -D -m 755 "$built/libeddypack.so" "$root/lib/libeddypack.so.$version"
 install -D -m 644 -t "$root/lib" "$built/libeddypack.a"
 ln -sf "libeddypack.so.$version" "$root/lib/$soname"
 ln -sf "$soname" "$root/lib/libeddypack.so"
+mkdir -p "$root/lib/hdf5/plugin"
+ln -sf "../../$soname" "$root/lib/hdf5/plugin/libh5eddypack.so"
 install -D -m 644 -t "$root/include" include/eddypack*
 install -D -m 644 -t "$root/share/doc/eddypack" LICENSE-*
 configure eddypack.pc lib/pkgconfig

@@ -3,7 +3,8 @@
 #   lint        formats, lints and the generated headers
 #   plain       a build with neither CUDA nor MPI
 #   rust        the Rust tests
-#   interfaces  an installed copy, from C, C++, Fortran and Python
+#   interfaces  an installed copy, from C, C++ and Fortran
+#   python      an installed wheel: NumPy, device arrays, Zarr and HDF5
 # GPU tests use the GPU if there is one, and otherwise say that they were skipped.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -35,15 +36,27 @@ check_rust() {
     cargo test --locked --features mpi --no-fail-fast
 }
 
-check_interfaces() {
+install_prefix() {
     # With the tests' own targets, so that this shares their build.
     cargo build --locked --features mpi --lib --bins --tests
     scripts/install.sh --prefix "$scratch/prefix" --from "$built"
+}
+
+check_interfaces() {
+    install_prefix
     test_prefix "$scratch/prefix"
     python3 ffi_tests/peers_test.py "$PWD/scripts/peers.py" "$scratch/prefix/bin/eddypack"
 }
 
-[ $# -gt 0 ] || set -- lint plain rust interfaces
+check_python() {
+    install_packages hdf5-tools libhdf5-dev netcdf-bin
+    install_prefix
+    EDDYPACK_BUILT=$built pip wheel --quiet --no-deps --no-build-isolation --wheel-dir "$scratch" .
+    install_python "$scratch"/eddypack-*.whl
+    EDDYPACK_PREFIX=$scratch/prefix "$scratch/venv/bin/python" -m pytest --quiet
+}
+
+[ $# -gt 0 ] || set -- lint plain rust interfaces python
 use_system_packages
 use_python_tools
 use_nvcc

@@ -2,16 +2,25 @@
 # Sourced by the other scripts: installs the tools that they need, once, and puts them on PATH.
 
 cache=${XDG_CACHE_HOME:-$HOME/.cache}/eddypack
+export PIP_DISABLE_PIP_VERSION_CHECK=1
 
-# Linters, the peers and nvcc, from PyPI.
+# Linters, the peers, what the Python package's tests need, and nvcc, from PyPI.
 use_python_tools() {
     local venv=$cache/venv
     if ! cmp -s scripts/requirements.txt "$venv/requirements.txt"; then
         python3 -m venv "$venv"
-        "$venv/bin/pip" install --quiet --disable-pip-version-check --requirement scripts/requirements.txt
+        "$venv/bin/pip" install --quiet --requirement scripts/requirements.txt
         cp scripts/requirements.txt "$venv"
     fi
     PATH=$venv/bin:$PATH
+}
+
+# Installs a wheel or a URL into $scratch/venv, which takes all else from the tools' own environment.
+install_python() {
+    local packages='import sysconfig; print(sysconfig.get_path("purelib"))'
+    python3 -m venv --without-pip "$scratch/venv"
+    python3 -c "$packages" >"$("$scratch/venv/bin/python" -c "$packages")/tools.pth"
+    "$scratch/venv/bin/python" -m pip install --quiet --no-deps "$@"
 }
 
 # The machine's own nvcc, or else PyPI's.
@@ -29,13 +38,13 @@ use_cbindgen() {
 
 # Compilers, CMake and MPI. On other systems than Debian's, install the same by hand.
 use_system_packages() {
-    command -v apt-get >/dev/null || return 0
     install_packages g++ gfortran make cmake pkg-config libclang-dev python3-venv
     command -v "${MPICC:-mpicc}" >/dev/null || install_packages libopenmpi-dev openmpi-bin
 }
 
 install_packages() {
     local package missing=() as_root=()
+    command -v apt-get >/dev/null || return 0
     for package; do
         dpkg-query --show --showformat '${Status}' "$package" 2>/dev/null | grep -q 'ok installed' || missing+=("$package")
     done

@@ -12,7 +12,7 @@
 //!
 //! Each module uses only those listed after it:
 //!
-//! - `ffi`: the C ABI.
+//! - `ffi`, `hdf5`: the C ABI, and the HDF5 filter.
 //! - [`reconstruct`]: rebuilding a field from a share of its cells.
 //! - [`solver`]: built-in flows, and the Godunov residual.
 //! - [`physics`]: derivatives of a velocity, spectra, and errors against an original.
@@ -31,6 +31,7 @@ pub mod device;
 pub mod error;
 mod ffi;
 pub mod field;
+mod hdf5;
 mod log;
 pub mod nn;
 pub mod physics;
