@@ -44,6 +44,25 @@ def test_any_number_of_axes(file, chunks):
     assert error(file.create_dataset("u", data=values, chunks=chunks, compression=Eddypack(1e-3))[:], values) <= 1e-3
 
 
+@pytest.mark.parametrize("dtype", ["<f4", ">f8"])
+def test_shuffling_and_byte_order_change_no_stream(file, dtype):
+    values = U.astype(dtype)
+    dataset = file.create_dataset("u", data=values, chunks=U.shape, shuffle=True, compression=Eddypack(1e-3))
+    assert error(dataset[:], values) <= 1e-3
+    expected = eddypack.compress(U.astype(dtype[1:]), abs=1e-3, rewritable=True)
+    assert dataset.id.read_direct_chunk((0, 0, 0))[1] == expected
+
+
+@pytest.mark.parametrize("marker", [-999, -9999.9, 99999, -1e10, -32767])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_marker_that_is_not_the_datasets_fill_value_is_exact(file, dtype, marker):
+    values = np.where(U > 1, marker, U).astype(dtype)
+    for bound in 0.3, 0.7:
+        stored = file.create_dataset(None, data=values, chunks=(16, 40, 50), compression=Eddypack(bound))[:]
+        np.testing.assert_array_equal(stored[U > 1], values[U > 1])
+        assert error(stored, values) <= bound
+
+
 def test_settings(file):
     def stored(*settings, **more):
         dataset = file.create_dataset(None, data=U, chunks=U.shape, compression=Eddypack(*settings, **more))
@@ -74,7 +93,7 @@ def test_a_mandatory_filter_refuses_other_types(file):
 
 def test_refusals_name_their_cause(file):
     with pytest.raises(ValueError, match="eddypack: another filter comes first"):
-        file.create_dataset("u", data=U, shuffle=True, compression=Eddypack(1e-3))
+        file.create_dataset("u", data=U, scaleoffset=3, compression=Eddypack(1e-3))
     with pytest.raises(ValueError, match="eddypack: the third parameter"):
         file.create_dataset("u", data=U, compression=FILTER_ID, compression_opts=(1, 3, 7))
 

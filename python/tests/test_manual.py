@@ -46,9 +46,9 @@ def test_python(snippet, request, saved, refiner):
 
 def test_tools():
     values = U[:40, :50, :60]
-    for name in "plain.h5", "plain.nc":
+    for name in "plain.h5", "any.nc":
         with h5py.File(name, "w") as file:
-            file["u"] = values
+            file.create_dataset("u", data=values, chunks=values.shape, shuffle=True, compression="gzip")
     shell(*snippets("hdf5.md", "sh"))
     check_compressed("small.h5", values)
     check_compressed("small.nc", values)

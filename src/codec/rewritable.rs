@@ -4,7 +4,7 @@
 //! range stops short of its point may go the rest of the way in a later stream, but no value ever moves past it.
 
 use super::exact::clamp;
-use super::mapping::{GRID_BITS, is_special};
+use super::mapping::{GRID_BITS, SMALLEST_FILL, is_special};
 use super::{Bound, Codec, Compressor, Options, Range};
 use crate::device::{FloatMode, Memory, Processor, zeroed};
 use crate::error::require;
@@ -19,15 +19,37 @@ pub(super) fn grid_step(bound: f64) -> f64 {
 
 /// The nearest point of the grid, kept within the range, if that will do, and otherwise the value itself.
 #[inline(always)]
-fn rounded<T: Element>(value: T, step: f64, range: Range, fill: f64) -> T {
+fn rounded<T: Element>(value: T, step: f64, range: Range, is_special: impl Fn(f64) -> bool) -> T {
     let wide: f64 = value.into();
     let steps = (wide / step).round_ties_even();
-    let point = T::from_f64(steps * step + 0.0);
+    let point: f64 = T::from_f64(steps * step + 0.0).into();
     // Past this, the type is too coarse for a point to round back to itself.
     let resolved = steps.abs() < (1u64 << (T::MANTISSA - 1)) as f64;
-    let near = (point.into() - wide).abs() <= 0.5 * step;
-    let moves = resolved & near & !is_special(wide, fill) & !is_special(point.into(), fill);
-    if moves { T::from_f64(clamp(point.into(), range.min, range.max)) } else { value }
+    let moves = resolved & ((point - wide).abs() <= 0.5 * step) & !is_special(wide) & !is_special(point);
+    if moves { T::from_f64(clamp(point, range.min, range.max)) } else { value }
+}
+
+#[inline(always)]
+fn round_all<T: Element>(values: &mut [T], step: f64, range: Range, fill: f64) {
+    if range.max.max(-range.min) + step < SMALLEST_FILL {
+        // Only special values are larger, and without a search among them this loop is vectorised.
+        for value in values {
+            *value = rounded(*value, step, range, |wide| (wide.abs() >= SMALLEST_FILL) | (wide == fill));
+        }
+    } else {
+        for value in values {
+            *value = rounded(*value, step, range, |wide| is_special(wide, fill));
+        }
+    }
+}
+
+/// Whether an extreme value looks like a marker of missing cells, such as -999.9. netCDF and xarray name theirs in an
+/// attribute, which no filter or codec is shown. Taking data for a marker only makes it come back exactly.
+fn is_marker(value: f64) -> bool {
+    let text = format!("{:e}", value.abs() as f32);
+    let digits = text.split('e').next().unwrap_or_default();
+    let nines = digits.chars().all(|digit| matches!(digit, '9' | '.'));
+    value.abs() >= 99.0 && (nines || value < 0.0 && digits == "1" || [32767.0, 32768.0].contains(&value.abs()))
 }
 
 impl Compressor {
@@ -72,22 +94,26 @@ impl Compressor {
             memory => Processor::beside(memory, &self.execution())?,
         };
         processor.copy_field(field, &mut describe(&mut values)?)?;
+        let mut options = Options { codec: Some(Codec::Predictor), ..options.clone() };
+        let mut summaries = self.summarise(describe(&mut values)?.view(), options.fill)?;
+        let mut extremes =
+            summaries.iter().filter_map(|summary| summary.range).flat_map(|range| [range.min, range.max]);
+        if options.fill.is_none_or(f64::is_nan)
+            && let Some(marker) = extremes.find(|&extreme| is_marker(extreme))
+        {
+            options.fill = Some(marker);
+            summaries = self.summarise(describe(&mut values)?.view(), options.fill)?;
+        }
         let fill = options.fill.map_or(f64::NAN, |fill| T::from_f64(fill).into());
-        let summaries = self.summarise(describe(&mut values)?.view(), options.fill)?;
         let parts = values.chunks_mut(layout.cells()).zip(summaries).flat_map(|(component, summary)| {
             component.chunks_mut(VALUES_PER_TASK).filter_map(move |part| Some((part, summary.range?)))
         });
         cpu.map(parts, |(part, range)| {
             cpu.simd(
                 #[inline(always)]
-                || {
-                    for value in part {
-                        *value = rounded(*value, step, range, fill);
-                    }
-                },
+                || round_all(part, step, range, fill),
             );
         });
-        let options = Options { codec: Some(Codec::Predictor), ..options.clone() };
         self.compress_aided(describe(&mut values)?.view(), &options, None)
     }
 }

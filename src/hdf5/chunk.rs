@@ -38,6 +38,8 @@ impl Request {
 pub struct Dataset {
     pub dtype: Dtype,
     pub big_endian: bool,
+    /// Whether a chunk has the first byte of every value, then every second byte, and so on.
+    pub shuffled: bool,
     pub fill: f64,
     pub shape: Vec<usize>,
 }
@@ -45,17 +47,19 @@ pub struct Dataset {
 impl Dataset {
     pub fn parameters(&self) -> Vec<u32> {
         let fill = self.fill.to_bits();
-        let first = [self.dtype.size() as u32, self.big_endian.into(), fill as u32, (fill >> 32) as u32];
+        let order = u32::from(self.big_endian) | u32::from(self.shuffled) << 1;
+        let first = [self.dtype.size() as u32, order, fill as u32, (fill >> 32) as u32];
         first.into_iter().chain(self.shape.iter().map(|&extent| extent as u32)).collect()
     }
 
     pub fn parse(parameters: &[u32]) -> Result<Self> {
-        let &[size @ (4 | 8), big_endian @ (0 | 1), low, high, ref shape @ ..] = parameters else {
+        let &[size @ (4 | 8), order @ 0..4, low, high, ref shape @ ..] = parameters else {
             return Err(Error::corrupt("the dataset's parameters are damaged, or come from a newer release"));
         };
         Ok(Self {
             dtype: if size == 4 { Dtype::F32 } else { Dtype::F64 },
-            big_endian: big_endian == 1,
+            big_endian: order & 1 != 0,
+            shuffled: order & 2 != 0,
             fill: f64::from_bits(u64::from(high) << 32 | u64::from(low)),
             shape: shape.iter().map(|&extent| extent as usize).collect(),
         })
@@ -84,20 +88,27 @@ impl Dataset {
         unsafe { Field::from_pointers(Layout::new(self.dtype, shape, &strides)?, &firsts) }
     }
 
-    fn swap_bytes(&self, values: &mut [u8]) {
-        match self.dtype {
-            Dtype::F32 => values.as_chunks_mut::<4>().0.iter_mut().for_each(|value| value.reverse()),
-            Dtype::F64 => values.as_chunks_mut::<8>().0.iter_mut().for_each(|value| value.reverse()),
+    /// Turns a chunk's bytes into the machine's values, or back. None if they are the same.
+    fn rearranged(&self, bytes: &[u8], to_machine: bool) -> Result<Option<Buffer>> {
+        if !self.big_endian && !self.shuffled {
+            return Ok(None);
         }
+        let (size, mut buffer) = (self.dtype.size(), Buffer::zeroed(bytes.len())?);
+        let (count, output) = (bytes.len() / size, buffer.bytes());
+        for byte in 0..size {
+            let stored = if self.big_endian { size - 1 - byte } else { byte };
+            let [in_chunk, in_values] =
+                [if self.shuffled { (stored * count, 1) } else { (stored, size) }, (byte, size)];
+            let (from, to) = if to_machine { (in_chunk, in_values) } else { (in_values, in_chunk) };
+            (0..count).for_each(|value| output[to.0 + value * to.1] = bytes[from.0 + value * from.1]);
+        }
+        Ok(Some(buffer))
     }
 
-    pub fn encode(&self, request: &Request, values: &[u8]) -> Result<Buffer> {
-        require!(values.len() == self.bytes(), "a chunk has {} bytes, not {}", values.len(), self.bytes());
-        let mut swapped = self.big_endian.then(|| Buffer::copy_of(values)).transpose()?;
-        let values = swapped.as_mut().map_or(values, |swapped| {
-            self.swap_bytes(swapped.bytes());
-            swapped.bytes()
-        });
+    pub fn encode(&self, request: &Request, chunk: &[u8]) -> Result<Buffer> {
+        require!(chunk.len() == self.bytes(), "a chunk has {} bytes, not {}", chunk.len(), self.bytes());
+        let mut rearranged = self.rearranged(chunk, true)?;
+        let values = rearranged.as_mut().map_or(chunk, |values| values.bytes());
         // Zero is HDF5's default, and seldom means a missing value.
         let options = Options { fill: Some(self.fill).filter(|&fill| fill != 0.0), ..request.options.clone() };
         let (components, shape) = self.folded();
@@ -118,10 +129,7 @@ impl Dataset {
             FieldMut::from_field(self.field(values.bytes().as_mut_ptr(), info.components.len(), &info.shape)?)
         };
         with_compressor(|compressor| compressor.decompress(stream, &mut field))?;
-        if self.big_endian {
-            self.swap_bytes(values.bytes());
-        }
-        Ok(values)
+        Ok(self.rearranged(values.bytes(), false)?.unwrap_or(values))
     }
 }
 

@@ -97,9 +97,10 @@ impl Library {
         Ok(fill)
     }
 
-    pub fn first_filter(&self, properties: Id) -> Result<c_int> {
+    /// The filter at a place in the pipeline.
+    pub fn filter_at(&self, properties: Id, place: c_uint) -> Result<c_int> {
         let filter = unsafe {
-            call!(self, c"H5Pget_filter2", properties => Id, 0 => c_uint, null_mut() => *mut c_uint,
+            call!(self, c"H5Pget_filter2", properties => Id, place => c_uint, null_mut() => *mut c_uint,
                 null_mut() => *mut usize, null_mut() => *mut c_uint, 0 => usize, null_mut() => *mut c_char,
                 null_mut() => *mut c_uint)
         };

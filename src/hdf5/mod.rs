@@ -15,6 +15,8 @@ use crate::{Error, ErrorKind, Result};
 
 /// From the range that HDF5 leaves for private use.
 const FILTER_ID: c_int = 60893;
+/// `H5Z_FILTER_SHUFFLE`.
+const SHUFFLE_ID: c_int = 2;
 /// `H5Z_FLAG_REVERSE`.
 const READING: c_uint = 0x100;
 
@@ -71,12 +73,14 @@ unsafe extern "C" fn set_local(properties: Id, datatype: Id, _space: Id) -> c_in
         let (flags, given) = library.parameters(properties, FILTER_ID)?;
         let mut parameters = Request::parse(&given)?.parameters().to_vec();
         if let Some((dtype, big_endian)) = library.real_type(datatype)? {
+            // People turn shuffling on by habit, and it can be undone.
+            let shuffled = library.filter_at(properties, 0)? == SHUFFLE_ID;
             require!(
-                library.first_filter(properties)? == FILTER_ID,
-                "another filter comes first, and would hide the values: turn off shuffle, scale-offset and the like"
+                library.filter_at(properties, shuffled.into())? == FILTER_ID,
+                "another filter comes first, and would hide the values: only shuffle may"
             );
             let (fill, shape) = (library.fill(properties)?, library.chunk_shape(properties)?);
-            parameters.extend(Dataset { dtype, big_endian, fill, shape }.parameters());
+            parameters.extend(Dataset { dtype, big_endian, shuffled, fill, shape }.parameters());
         }
         library.set_parameters(properties, FILTER_ID, flags, &parameters)
     };
