@@ -3,7 +3,7 @@
 #   lint        formats, lints and the generated headers
 #   plain       a build with neither CUDA nor MPI
 #   rust        the Rust tests
-#   interfaces  an installed copy, from C, C++ and Fortran
+#   interfaces  an installed copy, from C, C++ and Fortran, and the manual's snippets
 #   python      an installed wheel: NumPy, device arrays, Zarr and HDF5
 # GPU tests use the GPU if there is one, and otherwise say that they were skipped.
 set -euo pipefail
@@ -28,8 +28,7 @@ check_plain() {
     # Unoptimised, which saves minutes: the other checks run the same code at full speed.
     NVCC='' cargo build --locked --config profile.dev.package.eddypack.opt-level=0
     scripts/install.sh --prefix "$scratch/plain" --from "$built"
-    "$scratch/plain/bin/eddypack" simulate riemann --case 2 --n 8 --checkpoints "$scratch/run" --every 20 --rel 1e-4
-    "$scratch/plain/bin/eddypack" verify "$scratch/run"
+    run_main_job "$scratch/plain"
 }
 
 check_rust() {
@@ -38,13 +37,14 @@ check_rust() {
 
 install_prefix() {
     # With the tests' own targets, so that this shares their build.
-    cargo build --locked --features mpi --lib --bins --tests
+    cargo build --locked --features mpi --lib --bins --tests --message-format=json-render-diagnostics >"$scratch/built"
     scripts/install.sh --prefix "$scratch/prefix" --from "$built"
 }
 
 check_interfaces() {
     install_prefix
     test_prefix "$scratch/prefix"
+    python3 ffi_tests/snippets/compile.py "$scratch/prefix" <"$scratch/built"
     python3 ffi_tests/peers_test.py "$PWD/scripts/peers.py" "$scratch/prefix/bin/eddypack"
 }
 

@@ -60,6 +60,13 @@ allow_test_ranks() {
     [ "$EUID" != 0 ] || export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 }
 
+# Runs the README's job, on a small grid, with the command line of a prefix and in that directory.
+run_main_job() (
+    cd "$1" || exit
+    bin/eddypack simulate riemann --case 2 --n 8 --checkpoints run --every 20 --rel 1e-4
+    bin/eddypack verify run
+)
+
 # Builds ffi_tests/ and examples/ against an installed prefix, away from the tree, and runs them.
 test_prefix() {
     local prefix=$1 build=$1-tests

@@ -1,0 +1,3 @@
+repo:
+  namespace: eddypack
+  api: v2.0
