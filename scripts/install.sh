@@ -78,7 +78,8 @@ if [ -z "$built" ]; then
         fail "the build failed$([ $mpi = no ] || echo "; MPI needs libclang (set LIBCLANG_PATH), or pass --no-mpi")"
 fi
 
-version=$(sed -n 's/^version = "\(.*\)"$/\1/p' Cargo.toml)
+# The first: in a packaged crate, each dependency has such a line too.
+version=$(grep -m 1 -oP '^version = "\K[^"]+' Cargo.toml)
 soname=$(readelf -d "$built/libeddypack.so" | sed -n 's/.*(SONAME).*\[\(.*\)\]/\1/p')
 static_libraries=("${mpi_libraries[@]}" ${run_paths:+"-Wl,-rpath,$run_paths"} -lpthread -ldl -lrt -lm)
 
