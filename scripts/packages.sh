@@ -41,7 +41,8 @@ check_prefix() {
 
 check_pip() {
     python3 -m venv "$scratch/pip"
-    "$scratch/pip/bin/pip" install "git+$repository@$commit"
+    # Or pip would keep this unoptimised wheel for later installations of the commit.
+    "$scratch/pip/bin/pip" install --no-cache-dir "git+$repository@$commit"
     run_main_job "$scratch/pip"
     cd "$scratch/pip"
     bin/python -c 'import eddypack; assert eddypack.open("run")["conserved"][0, :, 3].min() > 0'
