@@ -58,6 +58,10 @@ impl Texture {
         }
     }
 
+    pub fn is_noisy(group: usize) -> bool {
+        group % (GROUPS / 2) >= 2
+    }
+
     pub fn is_directed(group: usize) -> bool {
         group >= GROUPS / 2
     }

@@ -30,7 +30,7 @@ impl std::fmt::Display for Dtype {
 }
 
 /// `f32` or `f64`.
-pub trait Element: sealed::Sealed + bytemuck::Pod + PartialOrd + Into<f64> + std::fmt::Debug + Send + Sync {
+pub trait Element: sealed::Sealed + bytemuck::Pod + PartialOrd + std::ops::Sub<Output = Self> + Into<f64> + std::fmt::Debug + Send + Sync {
     const DTYPE: Dtype;
     /// Stored bits of the mantissa.
     const MANTISSA: u32;
@@ -40,6 +40,7 @@ pub trait Element: sealed::Sealed + bytemuck::Pod + PartialOrd + Into<f64> + std
     /// The value's bits, zero-extended.
     fn bits(self) -> u64;
     fn with_bits(bits: u64) -> Self;
+    fn abs(self) -> Self;
 }
 
 mod sealed {
@@ -67,6 +68,11 @@ macro_rules! element {
             #[inline(always)]
             fn with_bits(bits: u64) -> Self {
                 Self::from_bits(bits as _)
+            }
+
+            #[inline(always)]
+            fn abs(self) -> Self {
+                <$float>::abs(self)
             }
         }
     };

@@ -1,7 +1,10 @@
 //! The kernels that touch the caller's memory a row at a time: survey, load, store and verbatim copies.
 
+use std::hint::select_unpredictable;
+
 use super::Job;
-use super::lanes::{Row, lanes, prefetch, truncate};
+use super::lanes::{Row, Words, lanes, lanes_where, pinned, set_bits, truncate};
+use super::rows::Rows;
 use crate::Element;
 use crate::codec::backend::{Cells, Tile, mode};
 use crate::codec::exact::clamp;
@@ -9,126 +12,122 @@ use crate::codec::grid::LANES;
 use crate::codec::mapping::{Mapping, SMALLEST_FILL, Survey, class, is_special};
 use crate::codec::texture::{GLANCES, Roughness, glanced_row};
 
-/// The part of one row of a tile that the caller's memory holds: `count` lanes, `2^shift` apart, from `first`.
-pub struct Run<T> {
-    pointer: *mut T,
-    stride: isize,
-    first: usize,
-    shift: u32,
-    pub count: usize,
-}
-
-impl<T: Element> Run<T> {
-    #[inline(always)]
-    pub fn new(cells: &Cells, tile: &Tile, row: usize) -> Self {
-        let (row, height) = (row as u32, tile.size[1]);
-        let [z, y, x] = tile.origin.map(|i| i as i64);
-        let (z, y) = (z + i64::from(row / height), y + i64::from(row % height));
-        let [z, y, x] = if cells.line != 0 { [0, 0, y * LANES as i64] } else { [z, y, x] };
-        let between = (1 << cells.shift) - 1;
-        let held = |i: i64, axis: usize| (cells.start[axis]..cells.end[axis]).contains(&i) && i & between == 0;
-        let (first, end) =
-            ((x.max(cells.start[2]) + between) & !between, cells.end[2].min(x + i64::from(tile.size[2])));
-        let steps = |i: i64, axis: usize| ((i - cells.start[axis]) >> cells.shift).wrapping_mul(cells.strides[axis]);
-        let offset = steps(z, 0).wrapping_add(steps(y, 1)).wrapping_add(steps(first, 2));
-        let pointer =
-            std::ptr::with_exposed_provenance_mut::<T>(cells.address as usize).wrapping_offset(offset as isize);
-        // A tile's rows are too short for the hardware to see them coming.
-        let ahead =
-            pointer.wrapping_offset(if tile.size[0] > 1 { cells.strides[0] } else { 16 * cells.strides[1] } as isize);
-        (0..=LANES).step_by(64 / size_of::<T>()).for_each(|lane| prefetch(ahead.wrapping_add(lane)));
-        Self {
-            pointer,
-            stride: cells.strides[2] as isize,
-            first: (first - x) as usize,
-            shift: cells.shift,
-            count: if held(z, 0) && held(y, 1) { ((end - first + between).max(0) >> cells.shift) as usize } else { 0 },
-        }
-    }
-
-    /// A row of a whole field. Lanes past its end repeat its last value.
-    #[inline(always)]
-    pub fn read(&self) -> [T; LANES] {
-        // SAFETY: a whole field holds the first `count` lanes, and at least one.
-        unsafe {
-            if self.stride == 1 && self.count == LANES {
-                return self.pointer.cast::<[T; LANES]>().read();
-            }
-            lanes!(|lane| self.pointer.offset(lane.min(self.count - 1) as isize * self.stride).read())
-        }
-    }
-
-    /// Writes the lanes that are held and `wanted`.
-    #[inline(always)]
-    pub fn write(&self, values: &[T; LANES], wanted: u32) {
-        // SAFETY: the field is writable, holds these cells, and no other tile has them.
-        unsafe {
-            if self.stride == 1 && self.count == LANES && wanted == u32::MAX {
-                return self.pointer.cast::<[T; LANES]>().write(*values);
-            }
-            for index in 0..self.count {
-                let lane = (self.first + (index << self.shift)) % LANES;
-                if wanted >> lane & 1 == 1 {
-                    self.pointer.offset(index as isize * self.stride).write(values[lane]);
-                }
-            }
-        }
-    }
-}
-
 #[inline(always)]
 pub fn widen<T: Element>(values: &[T; LANES]) -> [f64; LANES] {
     lanes!(|lane| values[lane].into())
 }
 
-/// Whether a row may hold a special value.
+/// The lanes that may hold a special value.
 #[inline(always)]
-pub fn is_suspect<T: Element>(values: &[T; LANES], fill: f64) -> bool {
-    let (high, low, fill) = (T::from_f64(SMALLEST_FILL), T::from_f64(-SMALLEST_FILL), T::from_f64(fill));
-    !values.iter().fold(true, |plain, &value| plain & (value < high) & (value > low) & (value != fill))
+fn suspects<T: Element>(values: &[T; LANES], fill: f64) -> u32 {
+    let (least, fill) = (T::from_f64(SMALLEST_FILL), T::from_f64(fill));
+    !lanes_where!(|lane| (values[lane].abs() < least) & (values[lane] != fill))
+}
+
+/// [`Mapping::class_of`] for a row. Nearly all special values are the first one, which takes no search.
+#[inline(always)]
+pub fn classes_of<T: Element>(mapping: &Mapping, values: &[T; LANES]) -> Words {
+    let (suspects, zero, special) = (suspects(values, mapping.fill), T::zeroed(), T::with_bits(mapping.specials[0]));
+    let when = |flag: u32, class: u8| u32::from(if flag != 0 { class } else { class::ORDINARY });
+    let (of_zero, of_negative) = (when(mapping.masks_zero, class::ZERO), when(mapping.logarithmic, class::NEGATIVE));
+    let mut classes: Words = lanes!(|x| {
+        select_unpredictable(values[x] == zero, of_zero, select_unpredictable(values[x] < zero, of_negative, 0))
+    });
+    if suspects != 0 {
+        let known = suspects & lanes_where!(|x| values[x].bits() == special.bits());
+        classes = lanes!(|x| select_unpredictable(known & 1 << x != 0, class::SPECIAL.into(), classes[x]));
+        set_bits(suspects & !known).for_each(|x| classes[x] = mapping.class_of(values[x]).into());
+    }
+    classes
+}
+
+/// Notes a row's special values, and replaces them with NaN, for which no comparison holds.
+#[inline(always)]
+fn without_specials<T: Element>(values: &[T; LANES], suspects: u32, fill: f64, survey: &mut Survey) -> [T; LANES] {
+    let (mut left, mut special) = (suspects, 0);
+    while left != 0 {
+        let value = values[left.trailing_zeros() as usize % LANES];
+        let (wide, bits): (f64, _) = (value.into(), value.bits());
+        let same = lanes_where!(|lane| values[lane].bits() == bits);
+        left &= !same;
+        if is_special(wide, fill) {
+            survey.specials = [survey.specials[0].min(bits), survey.specials[1].max(bits)];
+            survey.non_finite |= u32::from(!wide.is_finite() && wide != fill);
+            special |= same;
+        }
+    }
+    lanes!(|lane| select_unpredictable(special & 1 << lane != 0, T::from_f64(f64::NAN), values[lane]))
 }
 
 #[inline(always)]
-pub fn survey<T: Element>(tile: &Tile, cells: &Cells, fill: f64, thorough: bool) -> Survey {
-    let mut survey = Survey::EMPTY;
-    let [mut min, mut max, mut zeros] = [survey.min, survey.max, 1.0].map(|end| [T::from_f64(end); LANES]);
-    let (mut smallest, mut quantum) = ([f64::INFINITY; LANES], [f64::INFINITY; LANES]);
-    let mut last_special = None;
-    for row in 0..tile.rows() {
-        let mut values = Run::<T>::new(cells, tile, row).read();
-        if is_suspect(&values, fill) {
-            for value in &mut values {
-                let (wide, bits): (f64, _) = ((*value).into(), value.bits());
-                if last_special != Some(bits) {
-                    if !is_special(wide, fill) {
-                        continue;
-                    }
-                    survey.specials = [survey.specials[0].min(bits), survey.specials[1].max(bits)];
-                    survey.non_finite |= u32::from(!wide.is_finite() && wide != fill);
-                    last_special = Some(bits);
-                }
-                // No comparison below holds for NaN.
-                *value = T::from_f64(f64::NAN);
-            }
+fn lesser<T: PartialOrd + Copy>(new: T, old: T) -> T {
+    select_unpredictable(new < old, new, old)
+}
+
+/// Each lane's extremes so far.
+#[repr(align(64))]
+struct Extremes<T> {
+    min: [T; LANES],
+    max: [T; LANES],
+    least_size: [T; LANES],
+    /// The rest is kept by a thorough survey, and leaves out zeros.
+    smallest: [T; LANES],
+    quantum: [T; LANES],
+    set_bits: [T; LANES],
+}
+
+impl<T: Element> Extremes<T> {
+    #[inline(always)]
+    fn add(&mut self, values: &[T; LANES], thorough: bool) {
+        for (x, &value) in values.iter().enumerate() {
+            self.min[x] = lesser(value, self.min[x]);
+            self.max[x] = select_unpredictable(value > self.max[x], value, self.max[x]);
+            self.least_size[x] = lesser(value.abs(), self.least_size[x]);
         }
-        min = lanes!(|lane| if values[lane] < min[lane] { values[lane] } else { min[lane] });
-        max = lanes!(|lane| if values[lane] > max[lane] { values[lane] } else { max[lane] });
-        zeros = lanes!(|lane| if values[lane] == T::zeroed() { values[lane] } else { zeros[lane] });
-        if thorough {
-            for (lane, wide) in widen(&values).into_iter().enumerate() {
-                let (size, bits) = (wide.abs(), wide.abs().to_bits());
-                let lowest_bit = if bits << 12 == 0 { size } else { size - f64::from_bits(bits & (bits - 1)) };
-                smallest[lane] = if size > 0.0 && size < smallest[lane] { size } else { smallest[lane] };
-                quantum[lane] = if size > 0.0 && lowest_bit < quantum[lane] { lowest_bit } else { quantum[lane] };
-                survey.set_bits |= if size > 0.0 { values[lane].bits() } else { 0 };
-            }
+        for (x, &value) in values.iter().enumerate().take(if thorough { LANES } else { 0 }) {
+            let counts = value.abs() > T::zeroed();
+            let size = select_unpredictable(counts, value.abs(), T::from_f64(f64::INFINITY));
+            let (bits, fraction) = (size.bits(), size.bits() & ((1 << T::MANTISSA) - 1));
+            let rest = T::with_bits(select_unpredictable(fraction == 0, 0, bits & bits.wrapping_sub(1)));
+            self.smallest[x] = lesser(size, self.smallest[x]);
+            self.quantum[x] = lesser(size - rest, self.quantum[x]);
+            self.set_bits[x] = T::with_bits(self.set_bits[x].bits() | select_unpredictable(counts, value.bits(), 0));
         }
     }
-    survey.has_zero = zeros.contains(&T::zeroed()).into();
-    (0..LANES).fold(survey, |survey, lane| {
-        let (min, max) = (min[lane].into(), max[lane].into());
-        survey.merge(&Survey { min, max, smallest: smallest[lane], quantum: quantum[lane], ..Survey::EMPTY })
-    })
+}
+
+/// Surveys tiles that lie side by side. It takes a row of each in turn, so that it reads memory in long runs.
+#[inline(always)]
+pub fn survey<T: Element>(tiles: &[Tile], cells: &Cells, fill: f64, thorough: bool) -> Vec<Survey> {
+    let [high, low, set_bits] = [f64::INFINITY, f64::NEG_INFINITY, 0.0].map(|end| [T::from_f64(end); LANES]);
+    let start = |tile| {
+        let extremes = Extremes { min: high, max: low, least_size: high, smallest: high, quantum: high, set_bits };
+        (Rows::<T>::new(cells, tile), extremes, Survey::EMPTY)
+    };
+    let mut each: Vec<_> = tiles.iter().map(start).collect();
+    for row in 0..tiles[0].rows() {
+        for (rows, extremes, survey) in &mut each {
+            let (mut values, cleaned) = (rows.read(row), &mut [T::zeroed(); LANES]);
+            if let suspects @ 1.. = suspects(values, fill) {
+                *cleaned = without_specials(values, suspects, fill, survey);
+                values = cleaned;
+            }
+            extremes.add(&{ *values }, thorough);
+        }
+    }
+    let total = |(_, lanes, survey): &(_, Extremes<T>, Survey)| {
+        let lane = |x: usize| Survey {
+            min: lanes.min[x].into(),
+            max: lanes.max[x].into(),
+            smallest: lanes.smallest[x].into(),
+            quantum: lanes.quantum[x].into(),
+            set_bits: lanes.set_bits[x].bits(),
+            has_zero: (lanes.least_size[x] == T::zeroed()).into(),
+            ..Survey::EMPTY
+        };
+        (0..LANES).fold(*survey, |survey, x| survey.merge(&lane(x)))
+    };
+    each.iter().map(total).collect()
 }
 
 /// A row's places in the plane. Those of masked cells mean nothing.
@@ -147,14 +146,13 @@ pub fn roughness<T: Element>(tile: &Tile, cells: &Cells, mapping: &Mapping) -> R
     let ([depth, height, width], mut found) = (tile.extents(), Roughness::default());
     let size = |difference: f32| clamp(difference.abs(), 0.0, 1048576.0);
     let bits = |difference: f32| (size(difference).to_bits() >> 23).saturating_sub(126);
+    let mut field = Rows::<T>::new(cells, tile);
     for nth in 0..GLANCES {
         let ([z, y], mut rows) = (glanced_row(nth, depth, height), [[0.0; LANES]; 4]);
         for (corner, row) in rows.iter_mut().enumerate().filter(|(corner, _)| corner / 2 <= z && corner % 2 <= y) {
-            let values = Run::<T>::new(cells, tile, (z - corner / 2) * height + y - corner % 2).read();
-            *row = places(mapping, &values, true);
-            if mapping.logarithmic != 0 || is_suspect(&values, mapping.fill) {
-                *row = lanes!(|x| if mapping.class_of(values[x]) < class::ZERO { row[x] } else { f32::NAN });
-            }
+            let values = field.read((z - corner / 2) * height + y - corner % 2);
+            let (places, classes) = (places(mapping, values, true), classes_of(mapping, values));
+            *row = lanes!(|x| select_unpredictable(classes[x] < class::ZERO.into(), places[x], f32::NAN));
         }
         let [own, above, behind, both] = rows;
         let mixed: Row = lanes!(|x| (own[x] - above[x]) - (behind[x] - both[x]));
@@ -178,10 +176,12 @@ pub fn roughness<T: Element>(tile: &Tile, cells: &Cells, mapping: &Mapping) -> R
 pub fn load<T: Element>(job: &mut Job) {
     let (tile, width) = (job.tile, job.tile.size[2] as usize);
     if job.coder.encoding && tile.coding.mode != mode::CONSTANT {
-        for row in 0..tile.rows() {
-            let values = Run::<T>::new(&job.pass.cells, tile, row).read();
-            let places = places(&job.pass.mapping, &values, tile.coding.mode == mode::PREDICTOR);
-            job.values[row] = lanes!(|lane| if lane < width { places[lane] } else { 0.0 });
+        let mut rows = Rows::<T>::new(&job.pass.cells, tile);
+        for (row, own) in job.values[..tile.rows()].iter_mut().enumerate() {
+            *own = *pinned(&places(&job.pass.mapping, rows.read(row), tile.coding.mode == mode::PREDICTOR));
+            if width < LANES {
+                *own = lanes!(|lane| select_unpredictable((lane as u32) < width as u32, own[lane], 0.0));
+            }
         }
     } else if matches!(tile.coding.mode, mode::CONSTANT | mode::INTERPOLATION) {
         job.values.fill([tile.coding.level; LANES]);
@@ -208,8 +208,14 @@ impl Job<'_> {
             _ => lanes!(|lane| mapping.value(places[lane], true, classes[lane] == class::NEGATIVE)),
         };
         if self.has_other_classes() {
-            values =
-                lanes!(|lane| if classes[lane] >= class::ZERO { mapping.masked(classes[lane]) } else { values[lane] });
+            let [zero, special, other] = [class::ZERO, class::SPECIAL, class::OTHER_SPECIAL].map(|c| mapping.masked(c));
+            let (classes, plain): (Words, _) = (lanes!(|lane| classes[lane].into()), *pinned(&values));
+            let is = |lane: usize, class: u8| classes[lane] >= class.into();
+            values = lanes!(|x| {
+                let special = select_unpredictable(is(x, class::OTHER_SPECIAL), other, special);
+                let masked = select_unpredictable(is(x, class::SPECIAL), special, zero);
+                select_unpredictable(is(x, class::ZERO), masked, plain[x])
+            });
         }
         values
     }
@@ -217,11 +223,9 @@ impl Job<'_> {
 
 #[inline(always)]
 pub fn store<T: Element>(job: &mut Job) {
-    for row in 0..job.tile.rows() {
-        let run = Run::<T>::new(&job.pass.cells, job.tile, row);
-        if run.count > 0 {
-            run.write(&job.decoded(row), u32::MAX);
-        }
+    let rows = Rows::<T>::new(&job.pass.cells, job.tile);
+    for row in (0..job.tile.rows()).filter(|&row| rows.holds(row)) {
+        rows.write(row, pinned(&job.decoded(row)));
     }
 }
 
@@ -230,14 +234,14 @@ pub fn verbatim<T: Element>(job: &mut Job) {
     let (tile, words) = (job.tile, &mut job.coder.state.words);
     let (row_words, all_words) = (tile.size[2] as usize * size_of::<T>() / 2, tile.cells as usize * size_of::<T>() / 2);
     words.resize(all_words, 0);
+    let mut rows = Rows::<T>::new(&job.pass.cells, tile);
     for (row, words) in words.chunks_mut(row_words).enumerate() {
-        let run = Run::<T>::new(&job.pass.cells, tile, row);
         if job.coder.encoding {
-            words.copy_from_slice(&bytemuck::cast_slice(&run.read())[..words.len()]);
+            words.copy_from_slice(&bytemuck::cast_slice(rows.read(row))[..words.len()]);
         } else {
             let mut values = [T::zeroed(); LANES];
             bytemuck::cast_slice_mut(&mut values)[..words.len()].copy_from_slice(words);
-            run.write(&values, u32::MAX);
+            rows.write(row, &values);
         }
     }
     job.coder.state.packed.bytes = 2 * all_words as u32;

@@ -1,8 +1,9 @@
 //! Quantises and codes a tile's coefficients, a row at a time, and then the moves that mend its misses.
 
 use super::Job;
-use super::cells::{Run, places};
-use super::lanes::{Row, Words, ballot, lanes, set_bits, truncate};
+use super::cells::places;
+use super::lanes::{Row, Words, lanes, lanes_where, pinned, set_bits, truncate};
+use super::rows::Rows;
 use crate::Element;
 use crate::codec::contexts::{COEFFICIENT, EXTENT, FIX_COUNT, FIX_GAP, FIX_MOVE, IDLE, LEVELS, level};
 use crate::codec::exact::{clamp, unzigzag, zigzag};
@@ -47,7 +48,7 @@ pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
         }
         if encoding {
             job.values[row] = lanes!(|x| (job.values[row][x] - guess[x]) * inverse);
-            if job.values[row].iter().fold(false, |any, c| any | (c.abs() >= WORTH_A_ROW)) {
+            if lanes_where!(|x| job.values[row][x].abs() >= WORTH_A_ROW) != 0 {
                 extents[row / ny] = (row % ny + 1) as i32;
             }
         }
@@ -58,7 +59,7 @@ pub fn code(job: &mut Job, step: f32, gains: Option<&Gains>) {
     // The first row has no neighbours, so its size and length are sent.
     let first = &job.values[0];
     let size = level(0.25 * (first[1].abs() + first[2].abs()) + 0.25 * (first[3].abs() + first[4].abs()));
-    let length = 32 - ballot::<LANES>(&lanes!(|x| u32::from(first[x].abs() >= 1.0))).leading_zeros();
+    let length = 32 - lanes_where!(|x| first[x].abs() >= 1.0).leading_zeros();
     let head = job.coder.numbers(
         &lanes!(|x| if x < 2 { EXTENT.at(1, 2) } else { IDLE }),
         &lanes!(|x| if x == 0 { size / 2 } else { length }),
@@ -135,12 +136,16 @@ const PULL: f32 = 0.25;
 pub fn fix<T: Element>(job: &mut Job) {
     let (tile, mapping, width) = (job.tile, &job.pass.mapping, job.tile.size[2]);
     let (span, mut fixes) = (2.0 * mapping.reach, Vec::new());
+    let mut rows = Rows::<T>::new(&job.pass.cells, tile);
     for row in 0..if job.coder.encoding { tile.rows() } else { 0 } {
-        let (exact, classes) =
-            (places(mapping, &Run::<T>::new(&job.pass.cells, tile, row).read(), false), job.classes_in(row));
-        let misses: Row = lanes!(|x| exact[x] - job.values[row][x]);
-        let missed =
-            ballot::<LANES>(&lanes!(|x| u32::from((misses[x].abs() > mapping.reach) & (classes[x] < class::ZERO))));
+        let exact = places(mapping, rows.read(row), false);
+        let misses: &Row = &lanes!(|x| exact[x] - job.values[row][x]);
+        let misses = pinned(misses);
+        let mut missed = lanes_where!(|x| misses[x].abs() > mapping.reach);
+        if job.has_other_classes() {
+            let classes = job.classes_in(row);
+            missed &= lanes_where!(|x| classes[x] < class::ZERO);
+        }
         for x in set_bits(missed & u32::MAX >> (32 - width)) {
             let extra = truncate((misses[x].abs() / span + (PULL - 0.5)).min(1e8)) as u32;
             fixes.push((row as u32 * width + x as u32, 2 * extra + u32::from(misses[x] < 0.0)));

@@ -1,9 +1,12 @@
 //! Checks every decoded value against its original, and codes what is needed where the plane's value will not do.
 //! That is a rare cell under most bounds, and nearly every cell without loss.
 
+use std::hint::select_unpredictable;
+
 use super::Job;
-use super::cells::{Run, widen};
-use super::lanes::{Words, ballot, lanes, set_bits};
+use super::cells::widen;
+use super::lanes::{Words, ballot, lanes, lanes_where, pinned, set_bits};
+use super::rows::Rows;
 use crate::Element;
 use crate::codec::backend::SQUARE_UNITS;
 use crate::codec::contexts::{DETAIL_KIND, DETAIL_OFFSET, DETAIL_ROW, IDLE};
@@ -33,26 +36,25 @@ const PLAIN: Detailed = Detailed { kinds: [KEEP; LANES], bits: [0; LANES] };
 /// The lanes whose decoded value will not do.
 #[inline(always)]
 fn rejected<T: Element>(job: &Job, row: usize, decoded: &[T; LANES], originals: &[T; LANES]) -> u32 {
-    let (mapping, classes) = (&job.pass.mapping, job.classes_in(row));
-    let (near, far, fill) = (widen(decoded), widen(originals), mapping.fill);
-    let mut bad: Words = match mapping.test {
-        // Most rows pass by a margin, which takes fewer comparisons.
-        test::ABSOLUTE
-            if (0..LANES).fold(true, |all, x| all & ((near[x] - far[x]).abs() < mapping.bound) & (near[x] != fill)) =>
-        {
-            [0; LANES]
-        }
-        test::SAME_BITS => lanes!(|x| u32::from(decoded[x].bits() != originals[x].bits())),
-        _ => lanes!(|x| u32::from(!mapping.accepts(decoded[x], originals[x]))),
-    };
+    let (mapping, inside) = (&job.pass.mapping, u32::MAX >> (32 - job.tile.size[2]));
+    let mut exact = if mapping.test == test::SAME_BITS { inside } else { 0 };
     if job.has_other_classes() {
-        bad = lanes!(|x| if classes[x] >= class::SPECIAL {
-            u32::from(decoded[x].bits() != originals[x].bits())
-        } else {
-            bad[x]
-        });
+        let classes = job.classes_in(row);
+        exact |= inside & lanes_where!(|x| classes[x] >= class::SPECIAL);
     }
-    ballot(&bad) & u32::MAX >> (32 - job.tile.size[2])
+    let mut doubted = inside & !exact;
+    if mapping.test == test::ABSOLUTE {
+        // Most cells pass by a margin that covers the rounding of a test in their own type.
+        let (margin, fill) = (T::from_f64(0.999999 * mapping.bound), T::from_f64(mapping.fill));
+        doubted &= !lanes_where!(|x| ((decoded[x] - originals[x]).abs() < margin) & (decoded[x] != fill));
+    }
+    if doubted != 0 {
+        doubted &= !lanes_where!(|x| mapping.accepts(decoded[x], originals[x]));
+    }
+    if exact != 0 {
+        exact &= lanes_where!(|x| decoded[x].bits() != originals[x].bits());
+    }
+    doubted | exact
 }
 
 #[inline(always)]
@@ -63,27 +65,35 @@ fn offset_value<T: Element>(mapping: &Mapping, decoded: T, units: f64, unit: f64
 #[inline(always)]
 fn measure<T: Element>(job: &mut Job, row: usize, count: usize, decoded: &[T; LANES], originals: &[T; LANES]) {
     let (decoded, originals, classes) = (widen(decoded), widen(originals), job.classes_in(row));
-    let packed = &mut job.coder.state.packed;
-    for x in (0..count).filter(|&x| classes[x] < class::SPECIAL) {
+    let counted = lanes_where!(|x| classes[x] < class::SPECIAL) & u32::MAX >> (LANES - count);
+    let errors: &[f64; LANES] = &lanes!(|x| {
         let error = (decoded[x] - originals[x]).abs();
-        let share = if error > 0.0 { error / job.pass.mapping.bound } else { 0.0 };
-        packed.max_error = packed.max_error.max(error);
-        packed.squares += (share * share * SQUARE_UNITS).ceil() as u64;
-        packed.unmasked += 1;
-    }
+        select_unpredictable((u64::from(counted) & 1 << x != 0) & (error > 0.0), error, 0.0)
+    });
+    let (errors, bound) = (pinned(errors), job.pass.mapping.bound);
+    let squares: &[f64; LANES] = &lanes!(|x| {
+        let share = select_unpredictable(errors[x] > 0.0, errors[x] / bound, 0.0);
+        (share * share * SQUARE_UNITS).ceil()
+    });
+    let packed = &mut job.coder.state.packed;
+    // Errors are not negative, so their bits are in their order.
+    packed.max_error = f64::from_bits(errors.iter().fold(packed.max_error.to_bits(), |most, e| most.max(e.to_bits())));
+    packed.squares += pinned(squares).iter().map(|&square| square as u64).sum::<u64>();
+    packed.unmasked += counted.count_ones();
 }
 
 #[inline(always)]
 pub fn code<T: Element>(job: &mut Job, measuring: bool) {
     let (tile, rows, height) = (job.tile, job.tile.rows(), job.tile.size[1] as usize);
     let mut wanted = [[0; LANES]; MAX_ROWS / LANES];
+    let mut field = Rows::<T>::new(&job.pass.cells, tile);
     if job.coder.encoding {
         for row in 0..rows {
-            let run = Run::<T>::new(&job.pass.cells, tile, row);
-            let (decoded, originals) = (job.decoded(row), run.read());
-            wanted[row / LANES][row % LANES] = rejected(job, row, &decoded, &originals);
+            let (decoded, length) = (&job.decoded(row), field.length(row));
+            let (decoded, originals) = (pinned(decoded), field.read(row));
+            wanted[row / LANES][row % LANES] = rejected(job, row, decoded, originals);
             if measuring && wanted[row / LANES][row % LANES] == 0 {
-                measure(job, row, run.count, &decoded, &originals);
+                measure(job, row, length, decoded, originals);
             }
         }
         job.coder.state.packed.has_detail = wanted.iter().any(|group| ballot(group) != 0).into();
@@ -105,7 +115,7 @@ pub fn code<T: Element>(job: &mut Job, measuring: bool) {
             }
             let above = (y > 0).then(|| (&recent[(y - 1) % LANES], row - 1));
             let behind = (row >= height).then(|| (&recent[y % LANES], row - height));
-            recent[y % LANES] = code_row::<T>(job, row, [above, behind], wanted[row - first], measuring);
+            recent[y % LANES] = code_row(job, &mut field, row, [above, behind], wanted[row - first], measuring);
         }
     }
 }
@@ -113,25 +123,23 @@ pub fn code<T: Element>(job: &mut Job, measuring: bool) {
 #[inline(always)]
 fn code_row<T: Element>(
     job: &mut Job,
+    field: &mut Rows<T>,
     row: usize,
     near: [Option<(&Detailed, usize)>; 2],
     wanted: u32,
     measuring: bool,
 ) -> Detailed {
     let (mapping, width, places) = (&job.pass.mapping, job.tile.size[2] as usize, job.values[row]);
-    let (run, decoded, classes) =
-        (Run::<T>::new(&job.pass.cells, job.tile, row), job.decoded::<T>(row), job.classes_in(row));
+    let (decoded, classes) = (*pinned(&job.decoded::<T>(row)), job.classes_in(row));
     let (mut units, mut spans) = ([0.0; LANES], [0.0; LANES]);
     for x in 0..LANES {
         (units[x], spans[x]) = mapping.detail_unit(decoded[x]);
     }
     let lengths: Words = lanes!(|x| if classes[x] < class::ZERO { exponent(spans[x]).max(0) as u32 } else { 0 });
     // A neighbour can be repeated only if it has a detail, and is worth repeating only at the same place.
-    let [(above, same_above), (behind, same_behind)] = near.map(|near| {
-        let (detailed, row) = near.unwrap_or((&PLAIN, row));
-        let same: Words = lanes!(|x| u32::from(detailed.kinds[x] != KEEP && job.values[row][x] == places[x]));
-        (detailed, same)
-    });
+    let [(above, above_row), (behind, behind_row)] = [near[0].unwrap_or((&PLAIN, row)), near[1].unwrap_or((&PLAIN, row))];
+    let same_above: Words = lanes!(|x| u32::from((above.kinds[x] != KEEP) & (job.values[above_row][x] == places[x])));
+    let same_behind: Words = lanes!(|x| u32::from((behind.kinds[x] != KEEP) & (job.values[behind_row][x] == places[x])));
     let same_left: Words = lanes!(|x| u32::from(x > 0 && places[x.saturating_sub(1)] == places[x]));
     let contexts: Words = lanes!(|x| {
         let repeats = u32::from((AS_ABOVE..=AS_LEFT).contains(&above.kinds[x]));
@@ -140,7 +148,7 @@ fn code_row<T: Element>(
     });
 
     let (mut kinds, mut numbers) = ([KEEP; LANES], [0u64; LANES]);
-    let originals = if job.coder.encoding { run.read() } else { decoded };
+    let originals = if job.coder.encoding { *field.read(row) } else { decoded };
     if job.coder.encoding {
         let offsets: [f64; LANES] =
             lanes!(|x| ((originals[x].into() - decoded[x].into()) / units[x]).round_ties_even());
@@ -184,7 +192,7 @@ fn code_row<T: Element>(
         let code = (u64::from(high[x]) << (raw[x] & 63) | low[x]).wrapping_add(1);
         offset_value(mapping, decoded[x], ((code >> 1) as i64 ^ -((code & 1) as i64)) as f64, units[x])
     });
-    for x in set_bits(ballot::<LANES>(&lanes!(|x| kinds[x] ^ OFFSET))) {
+    for x in set_bits(ballot(&lanes!(|x| kinds[x] ^ OFFSET))) {
         values[x] = match kinds[x] {
             AS_ABOVE if above.kinds[x] != KEEP => T::with_bits(above.bits[x]),
             AS_BEHIND if behind.kinds[x] != KEEP => T::with_bits(behind.bits[x]),
@@ -195,9 +203,9 @@ fn code_row<T: Element>(
         };
     }
     if !job.coder.encoding {
-        run.write(&values, u32::MAX);
+        field.write(row, &values);
     } else if measuring {
-        measure(job, row, run.count, &values, &originals);
+        measure(job, row, field.length(row), &values, &originals);
     }
     Detailed { kinds, bits: lanes!(|x| values[x].bits()) }
 }

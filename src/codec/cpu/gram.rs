@@ -27,33 +27,39 @@ fn weight(gram: &Gram, filter: &[[f32; COLUMNS]], sample: &[f32]) -> f32 {
 pub fn part(gram: &Gram, samples: &[f32], pitch: usize) -> Vec<f64> {
     let padded = gram.columns.next_multiple_of(COLUMNS);
     let mut sums = vec![0.0; padded * padded];
-    let (mut plain, mut weighted) = (vec![0.0; STRETCH * padded], vec![0.0; STRETCH * padded]);
-    let (mut filter, mut copy) = (gram.filter.to_vec(), vec![0.0; padded]);
+    // By block of columns, then by sample.
+    let [mut plain, mut weighted] = [(); 2].map(|()| vec![[[0.0; COLUMNS]; STRETCH]; padded / COLUMNS]);
+    let (mut filter, mut copies) = (gram.filter.to_vec(), vec![0.0; STRETCH * padded]);
     filter.resize(padded, 0.0);
     for stretch in samples.chunks(STRETCH * pitch) {
-        let mut count = 0;
-        for sample in stretch.chunks(pitch).map(|sample| &sample[gram.first..][..gram.columns]) {
-            copy[..gram.columns].copy_from_slice(sample);
-            let weight = f64::from(weight(gram, filter.as_chunks().0, &copy));
-            if weight > 0.0 {
-                for ((plain, weighted), &value) in
-                    plain[count * padded..].iter_mut().zip(&mut weighted[count * padded..]).zip(&copy)
-                {
-                    (*plain, *weighted) = (f64::from(value), weight * f64::from(value));
-                }
-                count += 1;
+        let (mut weights, mut count) = ([0.0; STRETCH], 0);
+        for (sample, copy) in stretch.chunks(pitch).zip(copies.chunks_exact_mut(padded)) {
+            copy[..gram.columns].copy_from_slice(&sample[gram.first..][..gram.columns]);
+        }
+        for (own, copy) in weights.iter_mut().zip(copies.chunks_exact(padded)).take(stretch.len().div_ceil(pitch)) {
+            *own = weight(gram, filter.as_chunks().0, copy);
+        }
+        for (&weight, copy) in weights.iter().zip(copies.chunks_exact(padded)).filter(|(weight, _)| **weight > 0.0) {
+            for ((plain, weighted), values) in plain.iter_mut().zip(&mut weighted).zip(copy.as_chunks::<COLUMNS>().0) {
+                let values: [f64; COLUMNS] = lanes!(|c| values[c].into());
+                (plain[count % STRETCH], weighted[count % STRETCH]) = (values, lanes!(|c| f64::from(weight) * values[c]));
             }
+            count += 1;
         }
         for i in (0..gram.columns).step_by(ROWS) {
-            for j in (0..i + ROWS).step_by(COLUMNS) {
-                let mut block: [[f64; COLUMNS]; ROWS] = lanes!(|r| lanes!(|c| sums[(i + r) * padded + j + c]));
-                for (plain, weighted) in plain.chunks_exact(padded).zip(weighted.chunks_exact(padded)).take(count) {
-                    let (plain, weighted) = (&plain[j..j + COLUMNS], &weighted[i..i + ROWS]);
-                    for r in 0..ROWS {
-                        block[r] = lanes!(|c| weighted[r].mul_add(plain[c], block[r][c]));
-                    }
+            let (weighted, half) = (&weighted[i / COLUMNS][..count], i / ROWS % (COLUMNS / ROWS));
+            for (j, plain) in plain.iter().enumerate().take((i + ROWS).div_ceil(COLUMNS)) {
+                let sums = sums[i * padded + j * COLUMNS..].as_chunks_mut::<COLUMNS>().0;
+                let place = |r: usize| r * padded / COLUMNS;
+                let (mut a, mut b, mut c, mut d) = (sums[0], sums[place(1)], sums[place(2)], sums[place(3)]);
+                for (plain, weighted) in plain.iter().zip(weighted) {
+                    let weighted = &weighted.as_chunks::<ROWS>().0[half];
+                    a = lanes!(|x| weighted[0].mul_add(plain[x], a[x]));
+                    b = lanes!(|x| weighted[1].mul_add(plain[x], b[x]));
+                    c = lanes!(|x| weighted[2].mul_add(plain[x], c[x]));
+                    d = lanes!(|x| weighted[3].mul_add(plain[x], d[x]));
                 }
-                (0..ROWS).for_each(|r| sums[(i + r) * padded + j..][..COLUMNS].copy_from_slice(&block[r]));
+                (sums[0], sums[place(1)], sums[place(2)], sums[place(3)]) = (a, b, c, d);
             }
         }
     }

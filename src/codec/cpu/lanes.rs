@@ -18,6 +18,17 @@ macro_rules! lanes {
 }
 pub(super) use lanes;
 
+/// Runs an expression with the widest SIMD instructions.
+macro_rules! simd {
+    ($cpu:expr, $kernel:expr) => {
+        $cpu.simd(
+            #[inline(always)]
+            || $kernel,
+        )
+    };
+}
+pub(super) use simd;
+
 #[inline(always)]
 pub fn blank<T: bytemuck::Zeroable + Copy, const N: usize>() -> [T; N] {
     [T::zeroed(); N]
@@ -36,15 +47,38 @@ pub fn add_scaled<const N: usize>(sums: &mut [f32; N], weight: f32, row: &[f32; 
     }
 }
 
+/// Keeps a value in memory. The compiler then builds it from whole vectors, where it might have juggled single lanes.
+#[inline(always)]
+pub fn pinned<T>(value: &T) -> &T {
+    std::hint::black_box(value)
+}
+
 /// A bit for each lane where the word is not zero.
 #[inline(always)]
-pub fn ballot<const N: usize>(words: &[u32; N]) -> u32 {
-    let mut mask = 0;
-    for (lane, &word) in words.iter().enumerate() {
-        mask |= if word != 0 { 1 << lane } else { 0 };
+pub fn ballot(words: &Words) -> u32 {
+    #[cfg(target_arch = "x86_64")]
+    // SAFETY: every x86-64 has SSE2.
+    unsafe {
+        use std::arch::x86_64::*;
+        let mut zeros = 0;
+        for (half, words) in pinned(words).as_chunks::<16>().0.iter().enumerate() {
+            let [a, b, c, d]: [__m128i; 4] = bytemuck::cast(*words);
+            let bytes = _mm_packs_epi16(_mm_packs_epi32(a, b), _mm_packs_epi32(c, d));
+            zeros |= (_mm_movemask_epi8(_mm_cmpeq_epi8(bytes, _mm_setzero_si128())) as u32) << (16 * half);
+        }
+        !zeros
     }
-    mask
+    #[cfg(not(target_arch = "x86_64"))]
+    words.iter().enumerate().fold(0, |mask, (lane, &word)| mask | u32::from(word != 0) << lane)
 }
+
+/// A bit for each lane where a condition holds.
+macro_rules! lanes_where {
+    (|$lane:ident| $condition:expr) => {
+        $crate::codec::cpu::lanes::ballot(&$crate::codec::cpu::lanes::lanes!(|$lane| u32::from($condition).wrapping_neg()))
+    };
+}
+pub(super) use lanes_where;
 
 /// The set bits of a mask, lowest first.
 #[inline(always)]

@@ -13,14 +13,17 @@ mod gram;
 mod interpolation;
 mod lanes;
 mod predictor;
+mod rans;
+mod rows;
 mod transform;
 
 use std::collections::BTreeSet;
 
-use self::coder::{Coder, Lookup, State};
+use self::coder::Coder;
 use self::divergence::Place;
 use self::interpolation::Shared;
-use self::lanes::{Plane, Row};
+use self::lanes::{Plane, Row, simd};
+use self::rans::{Lookup, State};
 use super::backend::*;
 use super::grid::LANES;
 use super::mapping::{Mapping, Survey};
@@ -55,16 +58,6 @@ pub struct CpuBackend {
     samples: Vec<f32>,
     sample_pitch: usize,
     packed: Vec<Vec<u16>>,
-}
-
-/// Runs an expression with the widest SIMD instructions.
-macro_rules! simd {
-    ($cpu:expr, $kernel:expr) => {
-        $cpu.simd(
-            #[inline(always)]
-            || $kernel,
-        )
-    };
 }
 
 /// Runs a kernel that needs no other tile's work since the last flush. Each arm is compiled apart.
@@ -189,10 +182,12 @@ impl Backend for CpuBackend {
     }
 
     fn survey(&mut self, tiles: &[Tile], cells: &Cells, fill: f64, thorough: bool) -> Result<Vec<Survey>> {
-        Ok(self.cpu.map(tiles, |tile| match cells.double {
-            0 => simd!(self.cpu, cells::survey::<f32>(tile, cells, fill, thorough)),
-            _ => simd!(self.cpu, cells::survey::<f64>(tile, cells, fill, thorough)),
-        }))
+        let side_by_side = tiles.chunk_by(|a, b| a.origin[..2] == b.origin[..2]).flat_map(|run| run.chunks(8));
+        let surveys = self.cpu.map(side_by_side, |tiles| match cells.double {
+            0 => simd!(self.cpu, cells::survey::<f32>(tiles, cells, fill, thorough)),
+            _ => simd!(self.cpu, cells::survey::<f64>(tiles, cells, fill, thorough)),
+        });
+        Ok(surveys.concat())
     }
 
     fn roughness(&mut self, tiles: &[Tile], cells: &Cells, mapping: &Mapping) -> Result<Vec<Roughness>> {
@@ -275,16 +270,18 @@ impl Backend for CpuBackend {
             Sampler::Planes(columns) => (columns.len(), columns.len()),
             Sampler::Stage(..) => (SAMPLE_COLUMNS, SAMPLE_COLUMNS * SAMPLES_PER_PROBE),
         };
-        samples.resize(probes.len() * each, 0.0);
+        // Longer samples from before stay, so that their room is not cleared again.
+        samples.resize(samples.len().max(probes.len() * each), 0.0);
+        let planes = self.planes.each_ref().map(|plane| plane.rows().as_flattened());
         self.cpu.map(probes.chunks(256).zip(samples.chunks_mut(256 * each)), |(probes, samples)| {
             for (probe, sample) in probes.iter().zip(samples.chunks_mut(each)) {
                 match sampler {
                     Sampler::Planes(columns) => {
-                        let planes = [0, 1, 2, 3, 4].map(|plane| self.plane_of(plane, probe.tile).as_flattened());
+                        let cell = (probe.tile * self.room.rows) as usize * LANES + probe.cell as usize;
                         for (value, column) in sample.iter_mut().zip(columns) {
-                            let at =
-                                |offset| planes[column.plane as usize][probe.cell.wrapping_add_signed(offset) as usize];
-                            *value = if column.relative != 0 { at(column.offset) - at(0) } else { at(column.offset) };
+                            let plane = planes[column.plane as usize];
+                            let origin = if column.relative != 0 { plane[cell] } else { 0.0 };
+                            *value = plane[cell.wrapping_add_signed(column.offset as isize)] - origin;
                         }
                     }
                     Sampler::Stage(pass, stage) => {

@@ -4,7 +4,7 @@
 use std::collections::HashMap;
 
 use super::Job;
-use super::lanes::{Floats, Row, Words, add_scaled, lanes, truncate};
+use super::lanes::{Floats, Row, Words, add_scaled, lanes, pinned, truncate};
 use crate::codec::contexts::{IDLE, LEANING_LEVELS, LEANING_MISS, MISS, level};
 use crate::codec::exact::{clamp, unzigzag, zigzag};
 use crate::codec::grid::{LANES, Triple};
@@ -50,18 +50,22 @@ impl Plan {
             .collect();
         let row_classes: Vec<_> =
             rows.iter().map(|row| row.map(|[z, y]| class_of([z.into(), y.into(), 0], size))).collect();
-        let mut known = HashMap::new();
-        let mut group = |step: usize, first: usize| {
-            let classes: [u8; GROUP] = lanes!(|i| {
-                let row =
-                    step.checked_sub(first + i).and_then(|row| *row_classes.get(row)?).filter(|_| first + i < width);
-                row.map_or(NO_CLASS, |row| (row + across[first + i]) as u8)
-            });
-            let next = known.len() as u32;
-            *known.entry(u64::from_le_bytes(classes)).or_insert(next)
-        };
-        let steps =
-            (0..(depth - 1) * period + height + LANES - 1).map(|step| lanes!(|g| group(step, g * GROUP))).collect();
+        let (mut known, mut steps) = (HashMap::new(), Vec::<[u32; LANES / GROUP]>::new());
+        let row_class = |step: usize, lane: usize| *row_classes.get(step.checked_sub(lane)?)?;
+        let mut repeated = 0;
+        for step in 0..(depth - 1) * period + height + LANES - 1 {
+            // Away from the ends, a step is like that of the plane before; in a strip, like the last.
+            let back = if depth > 1 { period } else { 1 };
+            repeated = if step >= back && row_class(step, 0) == row_class(step, back) { repeated + 1 } else { 0 };
+            steps.push(if repeated >= LANES { steps[step - back] } else { lanes!(|g| {
+                let classes: [u8; GROUP] = lanes!(|i| {
+                    let row = row_class(step, g * GROUP + i).filter(|_| g * GROUP + i < width);
+                    row.map_or(NO_CLASS, |row| (row + across[g * GROUP + i]) as u8)
+                });
+                let next = known.len() as u32;
+                *known.entry(u64::from_le_bytes(classes)).or_insert(next)
+            })});
+        }
         let mut groups = Floats::new(known.len() * (OWN_TAPS + 1) * GROUP);
         for (classes, index) in known {
             let table = &mut groups.rows_mut::<GROUP>()[index as usize * (OWN_TAPS + 1)..];
@@ -77,8 +81,9 @@ impl Plan {
         for (index, row) in references.rows_mut::<LANES>()[..20 * used * 27].iter_mut().enumerate() {
             let (class, reference, tap) = (5 * (index / (27 * used)), index / 27 % used, index % 27);
             let guessed = |x: usize| (x + 1).checked_sub(tap % 3).filter(|&guessed| guessed < width && x < width);
-            *row = lanes!(|x| guessed(x)
-                .map_or(0.0, |guessed| weights.references[reference][first_class + class + across[guessed]][tap]));
+            let weights = &weights.references[reference][first_class + class..];
+            let weights: [f32; 5] = lanes!(|kind| weights[kind][tap]);
+            *row = lanes!(|x| guessed(x).map_or(0.0, |guessed| weights[across[guessed]]));
         }
         let plan = Self { size, style, period, rows, distances: [0; OWN_TAPS], steps, groups, references };
         Self { distances: OWN.map(|offset| plan.distance(offset)), ..plan }
@@ -111,8 +116,8 @@ impl Plan {
                 right = lanes!(|x| to_right[x].mul_add(row[x], right[x]));
             }
         }
-        let sides = std::hint::black_box([[0.0; LANES], left, right, [0.0; LANES]]);
-        let sides = sides.as_flattened();
+        let sides = [[0.0; LANES], left, right, [0.0; LANES]];
+        let sides = pinned(&sides).as_flattened();
         lanes!(|x| sides[LANES - 1 + x] + sides[2 * LANES + 1 + x] + middle[x])
     }
 }
@@ -186,11 +191,16 @@ impl Tape {
     #[inline(always)]
     fn sum<const N: usize>(&self, plan: &Plan, stencil: &[Offset; N], weight: impl Fn(Offset) -> f32) -> Row {
         let mut sums = [0.0; LANES];
-        for &offset in stencil {
-            if offset[0] == 0 || plan.size[0] > 1 {
-                add_scaled(&mut sums, weight(offset), self.at(plan.distance(offset)));
-            }
+        // Written out, so that each distance and weight is a constant.
+        macro_rules! taps {
+            ($($tap:literal)*) => {$(
+                if let Some(&offset) = stencil.get($tap).filter(|offset| offset[0] == 0 || plan.size[0] > 1) {
+                    add_scaled(&mut sums, weight(offset), self.at(plan.distance(offset)));
+                }
+            )*};
         }
+        const { assert!(N <= 12) };
+        taps!(0 1 2 3 4 5 6 7 8 9 10 11);
         sums
     }
 

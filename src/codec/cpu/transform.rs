@@ -1,7 +1,7 @@
 //! The separable transform of a tile, in place. A line is folded into its even and odd parts, which halves the work.
 
 use super::Job;
-use super::lanes::{Row, add_scaled, lanes};
+use super::lanes::{Row, add_scaled, lanes, lanes_where, pinned};
 use crate::codec::grid::LANES;
 use crate::codec::model::transform::{HALF, Matrices};
 
@@ -84,7 +84,7 @@ fn synthesise_across(
 fn combine_along(weights: &Weights, inputs: &[[Half; 2]; 2]) -> [[Half; 2]; 2] {
     let [mut a, mut b, mut c, mut d] = [[0.0; HALF]; 4];
     // Keeps the inputs in memory, from where a broadcast is one instruction.
-    let inputs = std::hint::black_box(inputs);
+    let inputs = pinned(inputs);
     for i in 0..HALF {
         add_scaled(&mut a, inputs[0][0][i], &weights[0][i]);
         add_scaled(&mut b, inputs[0][1][i], &weights[1][i]);
@@ -99,13 +99,13 @@ fn analyse_along(rows: &mut [Row], n: usize, weights: &Weights, swapped: bool) {
     for pair in rows.chunks_mut(2) {
         let mut parts = [[[0.0; HALF]; 2]; 2];
         for (row, parts) in pair.iter().zip(&mut parts) {
-            let back: Half = if n == LANES {
-                lanes!(|i| row[LANES - 1 - i])
-            } else {
-                lanes!(|i| row[(n - 1).saturating_sub(i) % LANES])
-            };
-            parts[usize::from(swapped)] = lanes!(|i| row[i] + back[i]);
-            parts[usize::from(!swapped)] = lanes!(|i| row[i] - back[i]);
+            let last: Half = *row[n.clamp(HALF, LANES) - HALF..].first_chunk().unwrap_or(&[0.0; HALF]);
+            let mut back: Half = *pinned(&lanes!(|i| last[HALF - 1 - i]));
+            if n < HALF {
+                back = *pinned(&lanes!(|i| row[(n - 1).saturating_sub(i) % LANES]));
+            }
+            let (sums, differences) = (lanes!(|i| row[i] + back[i]), lanes!(|i| row[i] - back[i]));
+            (parts[usize::from(swapped)], parts[usize::from(!swapped)]) = (sums, differences);
         }
         for (row, [even, odd]) in pair.iter_mut().zip(&combine_along(weights, &parts)) {
             let pairs: [[f32; 2]; HALF] = lanes!(|m| [even[m], odd[m]]);
@@ -180,7 +180,7 @@ pub fn synthesise(job: &mut Job, matrices: &Matrices) {
     let mut planes = 0;
     for (z, plane) in rows.chunks_mut(ny).enumerate() {
         let mut used = ny;
-        while used > 0 && !plane[used - 1].iter().fold(false, |any, &c| any | (c != 0.0)) {
+        while used > 0 && lanes_where!(|x| plane[used - 1][x] != 0.0) == 0 {
             used -= 1;
         }
         if used > 0 {

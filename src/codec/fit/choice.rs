@@ -16,6 +16,10 @@ use crate::{Effort, Result};
 /// Interpolation is slow to fit, and has not been seen to win above these bits for each value: in general, and
 /// where the transform is well ahead of the predictor.
 const INTERPOLATED_BITS: [f64; 2] = [1.8, 0.5];
+/// It wins by not feeding on rounding errors, so this share of the predictor's bits must be in tiles that have many,
+/// unless there are hardly any bits.
+const NOISY_SHARE: f64 = 0.1;
+const SPARSE_BITS: f64 = 0.15;
 /// Below these, interpolation is also tried without filters, and the transform with coarser steps.
 const UNFITTED_BITS: f64 = 0.3;
 const COARSENED_BITS: f64 = 0.8;
@@ -157,7 +161,10 @@ fn fit_candidates(
     let least = |candidates: &[Candidate]| candidates.iter().map(rate).fold(f64::INFINITY, f64::min);
     let thorough = study.effort == Effort::Best;
     let (predicted, best) = (rate(&candidates[0]), least(&candidates));
-    let promising = best < INTERPOLATED_BITS[usize::from(best < 0.75 * predicted)];
+    let bits = &candidates[0].bits;
+    let noisy = (0..GROUPS).filter(|&group| Texture::is_noisy(group)).map(|group| bits[group]).sum::<f64>();
+    let promising = best < INTERPOLATED_BITS[usize::from(best < 0.75 * predicted)]
+        && (noisy > NOISY_SHARE * bits.iter().sum::<f64>() || best < SPARSE_BITS);
     if contested && can_interpolate && (thorough || promising) {
         candidates.push(fit(mode::INTERPOLATION, Some(&rival), Model::default())?);
     }

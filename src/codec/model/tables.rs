@@ -1,8 +1,10 @@
 //! The row coder's static tables: how they are chosen from counts, stored, and expanded.
 
+use std::sync::LazyLock;
+
 use crate::Result;
 use crate::codec::backend::Counts;
-use crate::codec::contexts::{CONTEXTS, FAMILIES, Family, PRECISION, Prior, TOKENS, raw_bits, scale_of};
+use crate::codec::contexts::{FAMILIES, Family, PRECISION, Prior, TOKENS, raw_bits, scale_of};
 use crate::codec::exact::log2;
 use crate::codec::format::bits::{Bits, History, expect};
 
@@ -36,7 +38,20 @@ fn normalised(mut shares: Shares) -> Shares {
     shares
 }
 
+/// Each context's prior, and the table that it gives. The idle context has one token, which costs nothing.
+static PRIORS: LazyLock<(Vec<Shares>, Tables)> = LazyLock::new(|| {
+    let each = FAMILIES.into_iter().flat_map(|family| (0..family.count as usize).map(move |i| geometric(family, i)));
+    let shares: Vec<_> = [[0.0; TOKENS]].into_iter().chain(each).collect();
+    let idle = std::array::from_fn(|token| if token == 0 { 0 } else { TOTAL as u16 });
+    let tables = Tables([idle].into_iter().chain(shares[1..].iter().map(cumulative)).collect());
+    (shares, tables)
+});
+
 fn prior(family: Family, index: usize) -> Shares {
+    PRIORS.0[family.first as usize + index]
+}
+
+fn geometric(family: Family, index: usize) -> Shares {
     let mean = match family.prior {
         Prior::Levels => 2.0 * scale_of(index as u32) / f64::from(1 << raw_bits(index as u32)),
         Prior::Mean(mean) => mean,
@@ -156,17 +171,18 @@ impl TableCodes {
     }
 
     pub fn expand(&self) -> Tables {
-        // The idle context has one token, which costs nothing.
-        let mut tables = Vec::with_capacity(CONTEXTS);
-        tables.push(std::array::from_fn(|token| if token == 0 { 0 } else { TOTAL as u16 }));
+        let mut tables = PRIORS.1.clone();
         for (family, codes) in FAMILIES.into_iter().zip(&self.0) {
-            let mut earlier = Vec::new();
-            for index in 0..family.count as usize {
-                earlier.push(codes.get(index).unwrap_or(&Code::Prior).shares(family, &earlier));
+            let mut earlier = Vec::with_capacity(codes.len());
+            for (code, table) in codes.iter().zip(&mut tables.0[family.first as usize..]) {
+                let shares = code.shares(family, &earlier);
+                if *code != Code::Prior {
+                    *table = cumulative(&shares);
+                }
+                earlier.push(shares);
             }
-            tables.extend(earlier.iter().map(cumulative));
         }
-        Tables(tables)
+        tables
     }
 
     pub fn transfer(&mut self, bits: &mut Bits) -> Result<()> {
