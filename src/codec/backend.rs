@@ -99,6 +99,11 @@ impl Tile {
         self.size.map(|n| n as usize)
     }
 
+    /// Whether another tile continues this one's rows.
+    pub fn is_followed_by(&self, other: &Self) -> bool {
+        (self.block, &self.origin[..2]) == (other.block, &other.origin[..2])
+    }
+
     pub fn rows(&self) -> usize {
         (self.size[0] * self.size[1]) as usize
     }

@@ -3,8 +3,6 @@
 //! A record is `context << 22 | token << 18 | count << 14 | bits`: one of 16 tokens under the context's table,
 //! then `count` raw bits. Kernels name a context by a record that has only `context` and `count`.
 
-use super::exact::clamp;
-
 pub const TOKENS: usize = 16;
 /// Frequencies add up to `2^PRECISION`.
 pub const PRECISION: u32 = 15;
@@ -43,11 +41,6 @@ impl Family {
     #[inline(always)]
     pub const fn at(self, index: u32, raw: u32) -> u32 {
         (self.first + index) << CONTEXT_SHIFT | raw << COUNT_SHIFT
-    }
-
-    #[inline(always)]
-    pub fn at_level(self, level: u32) -> u32 {
-        self.at(level, raw_bits(level))
     }
 }
 
@@ -95,13 +88,10 @@ pub const FAMILIES: [Family; 17] = {
     ]
 };
 
-const FLOOR: f32 = 1.0 / 256.0;
-
-/// The level of an expected size, read from the float's bits so that every device agrees.
-#[inline(always)]
-pub fn level(scale: f32) -> u32 {
-    (clamp(scale + FLOOR, FLOOR, 262143.0).to_bits() >> 21) - (FLOOR.to_bits() >> 21)
-}
+/// A scale's level is read from the bits of a float, so that every device agrees: of the scale plus `FLOOR`, and
+/// at most `CEILING`.
+pub const FLOOR: f32 = 1.0 / 256.0;
+pub const CEILING: f32 = 262143.0;
 
 /// The scale in the middle of a level.
 pub fn scale_of(level: u32) -> f64 {

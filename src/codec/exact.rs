@@ -55,15 +55,3 @@ pub fn clamp<T: PartialOrd + Copy>(value: T, low: T, high: T) -> T {
     let value = if value > low { value } else { low };
     if value < high { value } else { high }
 }
-
-/// Orders integers as 0, 1, -1, 2, -2 and so on.
-#[inline(always)]
-pub fn zigzag(value: i32) -> u32 {
-    let negated = value.wrapping_neg();
-    (negated << 1 ^ negated >> 31) as u32
-}
-
-#[inline(always)]
-pub fn unzigzag(code: u32) -> i32 {
-    ((code >> 1) as i32 ^ -((code & 1) as i32)).wrapping_neg()
-}

@@ -59,12 +59,20 @@ impl Cpu {
     /// AVX-512 machines get the AVX2 build: a third copy of the codecs costs minutes of compilation.
     #[inline(always)]
     pub fn simd<R>(&self, kernel: impl FnOnce() -> R) -> R {
+        #[cfg(target_arch = "x86_64")]
+        if let Some(avx2) = self.avx2() {
+            return avx2.vectorize(kernel);
+        }
+        kernel()
+    }
+
+    #[cfg(target_arch = "x86_64")]
+    #[inline(always)]
+    pub(crate) fn avx2(&self) -> Option<pulp::x86::V3> {
         match self.arch {
-            #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V3(simd) => simd.vectorize(kernel),
-            #[cfg(target_arch = "x86_64")]
-            pulp::Arch::V4(simd) => pulp::x86::V3::vectorize(*simd, kernel),
-            _ => kernel(),
+            pulp::Arch::V3(simd) => Some(simd),
+            pulp::Arch::V4(simd) => Some(*simd),
+            _ => None,
         }
     }
 

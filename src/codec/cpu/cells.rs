@@ -6,7 +6,7 @@ use super::Job;
 use super::lanes::{Row, Words, lanes, lanes_where, pinned, set_bits, truncate};
 use super::rows::Rows;
 use crate::Element;
-use crate::codec::backend::{Cells, Tile, mode};
+use crate::codec::backend::{Cells, Span, Tile, mode};
 use crate::codec::exact::clamp;
 use crate::codec::grid::LANES;
 use crate::codec::mapping::{Mapping, SMALLEST_FILL, Survey, class, is_special};
@@ -64,64 +64,87 @@ fn lesser<T: PartialOrd + Copy>(new: T, old: T) -> T {
     select_unpredictable(new < old, new, old)
 }
 
+/// The weight of the lowest set bit of a positive number.
+#[inline(always)]
+fn lowest_bit<T: Element>(size: T) -> T {
+    let (bits, zero) = (size.bits(), T::zeroed());
+    let fraction = T::with_bits(bits & ((1 << T::MANTISSA) - 1));
+    size - select_unpredictable(fraction.bits() == 0, zero, T::with_bits(bits & bits.wrapping_sub(1)))
+}
+
 /// Each lane's extremes so far.
+#[derive(Clone, Copy)]
 #[repr(align(64))]
 struct Extremes<T> {
     min: [T; LANES],
     max: [T; LANES],
     least_size: [T; LANES],
-    /// The rest is kept by a thorough survey, and leaves out zeros.
+}
+
+impl<T: Element> Extremes<T> {
+    #[inline(always)]
+    fn add(&mut self, values: &[T; LANES]) {
+        let old = *self;
+        // Unless it forgets what is here, the compiler makes slow masked stores of the choices below.
+        std::hint::black_box(&mut *self);
+        self.min = lanes!(|x| lesser(values[x], old.min[x]));
+        self.max = lanes!(|x| select_unpredictable(values[x] > old.max[x], values[x], old.max[x]));
+        self.least_size = lanes!(|x| lesser(values[x].abs(), old.least_size[x]));
+    }
+}
+
+/// What a thorough survey adds, for each lane. Zeros are left out.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Finest<T> {
     smallest: [T; LANES],
     quantum: [T; LANES],
     set_bits: [T; LANES],
 }
 
-impl<T: Element> Extremes<T> {
+impl<T: Element> Finest<T> {
     #[inline(always)]
-    fn add(&mut self, values: &[T; LANES], thorough: bool) {
-        for (x, &value) in values.iter().enumerate() {
-            self.min[x] = lesser(value, self.min[x]);
-            self.max[x] = select_unpredictable(value > self.max[x], value, self.max[x]);
-            self.least_size[x] = lesser(value.abs(), self.least_size[x]);
-        }
-        for (x, &value) in values.iter().enumerate().take(if thorough { LANES } else { 0 }) {
-            let counts = value.abs() > T::zeroed();
-            let size = select_unpredictable(counts, value.abs(), T::from_f64(f64::INFINITY));
-            let (bits, fraction) = (size.bits(), size.bits() & ((1 << T::MANTISSA) - 1));
-            let rest = T::with_bits(select_unpredictable(fraction == 0, 0, bits & bits.wrapping_sub(1)));
-            self.smallest[x] = lesser(size, self.smallest[x]);
-            self.quantum[x] = lesser(size - rest, self.quantum[x]);
-            self.set_bits[x] = T::with_bits(self.set_bits[x].bits() | select_unpredictable(counts, value.bits(), 0));
-        }
+    fn add(&mut self, values: &[T; LANES]) {
+        let (old, zero) = (*self, T::zeroed());
+        std::hint::black_box(&mut *self);
+        let sizes: &[T; LANES] =
+            &lanes!(|x| select_unpredictable(values[x].abs() > zero, values[x].abs(), T::from_f64(f64::INFINITY)));
+        let sizes = pinned(sizes);
+        self.smallest = lanes!(|x| lesser(sizes[x], old.smallest[x]));
+        self.quantum = lanes!(|x| lesser(lowest_bit(sizes[x]), old.quantum[x]));
+        self.set_bits = lanes!(|x| T::with_bits(old.set_bits[x].bits() | select_unpredictable(values[x].abs() > zero, values[x], zero).bits()));
     }
 }
 
-/// Surveys tiles that lie side by side. It takes a row of each in turn, so that it reads memory in long runs.
+/// Surveys tiles that lie side by side.
 #[inline(always)]
 pub fn survey<T: Element>(tiles: &[Tile], cells: &Cells, fill: f64, thorough: bool) -> Vec<Survey> {
     let [high, low, set_bits] = [f64::INFINITY, f64::NEG_INFINITY, 0.0].map(|end| [T::from_f64(end); LANES]);
     let start = |tile| {
-        let extremes = Extremes { min: high, max: low, least_size: high, smallest: high, quantum: high, set_bits };
-        (Rows::<T>::new(cells, tile), extremes, Survey::EMPTY)
+        let extremes = Extremes { min: high, max: low, least_size: high };
+        (Rows::<T>::new(cells, tile), extremes, Finest { smallest: high, quantum: high, set_bits }, Survey::EMPTY)
     };
     let mut each: Vec<_> = tiles.iter().map(start).collect();
     for row in 0..tiles[0].rows() {
-        for (rows, extremes, survey) in &mut each {
+        for (rows, extremes, finest, survey) in &mut each {
             let (mut values, cleaned) = (rows.read(row), &mut [T::zeroed(); LANES]);
             if let suspects @ 1.. = suspects(values, fill) {
                 *cleaned = without_specials(values, suspects, fill, survey);
                 values = cleaned;
             }
-            extremes.add(&{ *values }, thorough);
+            extremes.add(values);
+            if thorough {
+                finest.add(values);
+            }
         }
     }
-    let total = |(_, lanes, survey): &(_, Extremes<T>, Survey)| {
+    let total = |(_, lanes, finest, survey): &(_, Extremes<T>, Finest<T>, Survey)| {
         let lane = |x: usize| Survey {
             min: lanes.min[x].into(),
             max: lanes.max[x].into(),
-            smallest: lanes.smallest[x].into(),
-            quantum: lanes.quantum[x].into(),
-            set_bits: lanes.set_bits[x].bits(),
+            smallest: finest.smallest[x].into(),
+            quantum: finest.quantum[x].into(),
+            set_bits: finest.set_bits[x].bits(),
             has_zero: (lanes.least_size[x] == T::zeroed()).into(),
             ..Survey::EMPTY
         };
@@ -234,6 +257,11 @@ pub fn verbatim<T: Element>(job: &mut Job) {
     let (tile, words) = (job.tile, &mut job.coder.state.words);
     let (row_words, all_words) = (tile.size[2] as usize * size_of::<T>() / 2, tile.cells as usize * size_of::<T>() / 2);
     words.resize(all_words, 0);
+    if !job.coder.encoding {
+        // SAFETY: the address lies in a chunk that was admitted, and the caller still holds.
+        let bytes = unsafe { Span { address: tile.address as usize, bytes: 2 * all_words }.on_host() };
+        bytemuck::cast_slice_mut(words).copy_from_slice(bytes);
+    }
     let mut rows = Rows::<T>::new(&job.pass.cells, tile);
     for (row, words) in words.chunks_mut(row_words).enumerate() {
         if job.coder.encoding {

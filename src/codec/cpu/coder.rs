@@ -1,12 +1,33 @@
 //! The row coder: turns each lane's number into tokens and raw bits, and back.
 
-use super::lanes::{Words, ballot, lanes, lanes_where, pinned, set_bits, simd};
+use super::isa::{Isa, simd};
+use super::lanes::{Words, ballot, lanes, lanes_where, set_bits};
+use super::vector::{Floats, Ints};
 use super::rans::{Lookup, State};
 use crate::codec::contexts::*;
 use crate::codec::grid::LANES;
 use crate::device::Cpu;
 
 const LAST_TOKEN: u32 = TOKENS as u32 - 1;
+
+/// The level of each expected size.
+#[inline(always)]
+pub fn levels<S: Isa, const G: usize>(scales: Floats<S, G>) -> Ints<S, G> {
+    ((scales + FLOOR).clamp(FLOOR, CEILING).bits::<u32>() >> 21) - (FLOOR.to_bits() >> 21)
+}
+
+#[inline(always)]
+pub fn level<S: Isa>(isa: S, scale: f32) -> u32 {
+    levels(Floats::<S, 1>::splat(isa, scale)).groups[0][0]
+}
+
+impl Family {
+    /// The contexts of these levels, with their [`raw_bits`].
+    #[inline(always)]
+    pub(super) fn at_levels<S: Isa>(self, levels: Ints<S>) -> Ints<S> {
+        ((levels + self.first) << CONTEXT_SHIFT) | (((levels >> 2).max(8) - 8).min(MAX_RAW_BITS) << COUNT_SHIFT)
+    }
+}
 
 /// A tile's coder in a kernel. Each method takes the values to encode, and returns those encoded or decoded,
 /// so that one walk over a tile serves both directions.
@@ -21,7 +42,13 @@ impl Coder<'_> {
     /// Codes a number below 2^31 for each lane whose context is not idle. Idle lanes give zero.
     #[inline(never)]
     pub fn numbers(&mut self, contexts: &Words, values: &Words) -> Words {
-        simd!(self.cpu, if self.encoding { self.write(contexts, values) } else { self.read(contexts) })
+        simd!(self.cpu, |isa| if self.encoding { self.write(isa, contexts, values) } else { self.read(isa, contexts) })
+    }
+
+    /// The same, for vectors.
+    #[inline(always)]
+    pub fn row<S: Isa>(&mut self, isa: S, contexts: Ints<S>, values: Ints<S>) -> Ints<S> {
+        Ints::load(isa, &self.numbers(&contexts.array(), &values.array()))
     }
 
     /// Codes one number.
@@ -44,22 +71,21 @@ impl Coder<'_> {
     }
 
     #[inline(always)]
-    fn write(&mut self, contexts: &Words, values: &Words) -> Words {
-        let values: Words = lanes!(|lane| values[lane] & u32::from(contexts[lane] != IDLE).wrapping_neg());
-        let raw: Words = lanes!(|lane| contexts[lane] >> COUNT_SHIFT & 15);
-        let high: &Words = &lanes!(|lane| values[lane] >> raw[lane]);
-        let high = pinned(high);
-        let records = lanes!(|l| contexts[l] | high[l].min(LAST_TOKEN) << TOKEN_SHIFT | values[l] & ((1 << raw[l]) - 1));
-        self.state.record(&records);
-        if lanes_where!(|lane| high[lane] >= LAST_TOKEN) != 0 {
-            self.write_escapes(high);
+    fn write<S: Isa>(&mut self, isa: S, contexts: &Words, values: &Words) -> Words {
+        let contexts = Ints::<S>::load(isa, contexts);
+        let (values, raw) = (Ints::load(isa, values).only(!contexts.equal(IDLE)), contexts >> COUNT_SHIFT & 15);
+        let high = values >> raw;
+        let tokens = high.min(LAST_TOKEN);
+        self.state.record(isa, contexts | tokens << TOKEN_SHIFT | (values - (high << raw)));
+        if tokens.equal(LAST_TOKEN).ballot() != 0 {
+            self.write_escapes(isa, &high.array());
         }
-        values
+        values.array()
     }
 
     /// What the last token leaves is coded as its length and the bits below its leading one, in parts.
-    #[inline(never)]
-    fn write_escapes(&mut self, high: &Words) {
+    #[inline(always)]
+    fn write_escapes<S: Isa>(&mut self, isa: S, high: &Words) {
         let mut rest: Words = lanes!(|lane| high[lane].saturating_sub(LAST_TOKEN - 1));
         while let escaping @ 1.. = ballot(&rest) {
             let mut records = [IDLE; LANES];
@@ -69,17 +95,18 @@ impl Coder<'_> {
                 records[lane] = ESCAPE.at(0, raw) | token << TOKEN_SHIFT | rest[lane] & ((1 << raw) - 1);
                 rest[lane] = if token == LAST_TOKEN { rest[lane] >> raw } else { 0 };
             }
-            self.state.record(&records);
+            self.state.record(isa, Ints::load(isa, &records));
         }
     }
 
     #[inline(always)]
-    fn read(&mut self, contexts: &Words) -> Words {
+    fn read<S: Isa>(&mut self, isa: S, contexts: &Words) -> Words {
         if self.state.is_blank() {
             return [0; LANES];
         }
         let mut values = self.read_row(contexts, false);
-        let mut escaping = lanes_where!(|lane| values[lane] >> (contexts[lane] >> COUNT_SHIFT & 15) == LAST_TOKEN);
+        let raw = Ints::<S>::load(isa, contexts) >> COUNT_SHIFT & 15;
+        let mut escaping = (Ints::load(isa, &values) >> raw).equal(LAST_TOKEN).ballot();
         for round in 0..if escaping != 0 { 3 } else { 0 } {
             let mut escapes = [IDLE; LANES];
             set_bits(escaping).for_each(|lane| escapes[lane] = ESCAPE.at(0, MAX_RAW_BITS));
@@ -102,6 +129,6 @@ impl Coder<'_> {
 
     #[inline(never)]
     fn read_row(&mut self, contexts: &Words, escape: bool) -> Words {
-        simd!(self.cpu, self.state.read_row(self.lookup, contexts, escape))
+        simd!(self.cpu, |isa| self.state.read_row(isa, self.lookup, contexts, escape))
     }
 }

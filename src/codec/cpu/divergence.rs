@@ -1,6 +1,9 @@
 //! The kernels that read across the tiles of a block: the divergence, and the filter that removes it.
 
-use super::lanes::{Floats, Plane, Row, add_scaled, lanes};
+use super::scratch::{Aligned, Plane};
+use super::isa::Isa;
+use super::lanes::{Row, lanes};
+use super::vector::Floats;
 use crate::codec::backend::{Room, Tile};
 use crate::codec::grid::{LANES, per_axis};
 use crate::codec::model::transform::{DIFFERENCES, Divergence, PROJECTION_REACH, Tap};
@@ -68,8 +71,9 @@ impl Place<'_> {
     }
 
     #[inline(always)]
-    pub fn divergence(&self, planes: &[Plane], divergence: &Divergence, sums: &mut [Row]) {
+    pub fn divergence<S: Isa>(&self, isa: S, planes: &[Plane], divergence: &Divergence, sums: &mut [Row]) {
         let [depth, height, width] = self.tile.extents();
+        let zero = Floats::<S>::splat(isa, 0.0);
         sums.fill([0.0; LANES]);
         for term in 0..divergence.terms as usize {
             let (plane, axis) = (planes[divergence.planes[term] as usize].rows(), divergence.axes[term] as usize);
@@ -82,11 +86,11 @@ impl Place<'_> {
                 for (z, sums) in sums.chunks_mut(height).enumerate().take(depth) {
                     self.wide_rows(plane, z as i32, 0, &mut wide[..height]);
                     for (wide, sum) in wide.iter().zip(sums) {
-                        let mut slope = [0.0f32; LANES];
+                        let mut slope = zero;
                         for (tap, weights) in weights.iter().enumerate() {
-                            slope = lanes!(|x| weights[x].mul_add(wide[x + tap], slope[x]));
+                            slope = Floats::load(isa, &wide[tap..]).mul_add(Floats::load(isa, weights), slope);
                         }
-                        add_scaled(sum, factor, &slope);
+                        *sum = slope.mul_add(factor, Floats::load(isa, sum)).array();
                     }
                 }
                 continue;
@@ -104,11 +108,11 @@ impl Place<'_> {
                     rows[first..][..count].iter_mut().zip(run).for_each(|(slot, row)| *slot = row);
                 }
                 for (y, sum) in sums[z * height..][..height].iter_mut().enumerate() {
-                    let mut slope = [0.0; LANES];
+                    let mut slope = zero;
                     for (tap, &weight) in stencils[if axis == 0 { z } else { y }].iter().enumerate() {
-                        add_scaled(&mut slope, weight, planes[tap].get(y).unwrap_or(rows[y + tap]));
+                        slope = Floats::load(isa, planes[tap].get(y).unwrap_or(rows[y + tap])).mul_add(weight, slope);
                     }
-                    add_scaled(sum, factor, &slope);
+                    *sum = slope.mul_add(factor, Floats::load(isa, sum)).array();
                 }
             }
         }
@@ -120,22 +124,21 @@ impl Place<'_> {
                     .contains(&(offset[axis] + i as u32))
             };
             let across: Row = lanes!(|x| f32::from(u8::from(inside(2, x))));
-            for (row, sum) in sums.iter_mut().enumerate().take(depth * height) {
-                *sum = if inside(0, row / height) && inside(1, row % height) {
-                    lanes!(|x| sum[x] * across[x])
-                } else {
-                    [0.0; LANES]
-                };
+            for (z, sums) in sums.chunks_mut(height).enumerate().take(depth) {
+                for (y, sum) in sums.iter_mut().enumerate() {
+                    let kept = Floats::<S>::load(isa, sum) * Floats::load(isa, &across);
+                    *sum = if inside(0, z) && inside(1, y) { kept } else { zero }.array();
+                }
             }
         }
     }
 
     #[inline(always)]
-    pub fn project(&self, divergence: &[Row], taps: &[Tap], values: &mut [Row]) {
+    pub fn project<S: Isa>(&self, isa: S, divergence: &[Row], taps: &[Tap], values: &mut [Row]) {
         const SIDE: usize = 2 * PROJECTION_REACH as usize + 1;
         let [depth, height, _] = self.tile.extents();
         // The planes around the current one, each at its z modulo their number.
-        let mut window = Floats::new(SIDE * (LANES + SIDE) * PITCH);
+        let mut window = Aligned::new(SIDE * (LANES + SIDE) * PITCH);
         let start =
             |z: i32, y: i32| z.rem_euclid(SIDE as i32) as usize * (LANES + SIDE) + (y + PROJECTION_REACH) as usize;
         for z in -2 * PROJECTION_REACH..depth as i32 {
@@ -154,12 +157,11 @@ impl Place<'_> {
             let taps: Vec<_> =
                 taps.iter().map(|tap| (place(tap.offset), place(tap.offset.map(|o| -o)), tap.weight)).collect();
             for (y, row) in values[z as usize * height..][..height].iter_mut().enumerate() {
-                let (floats, mut lift) = (&window.rows::<PITCH>().as_flattened()[y * PITCH..], [0.0; LANES]);
+                let (floats, mut lift) = (&window.rows::<PITCH>().as_flattened()[y * PITCH..], Floats::<S>::splat(isa, 0.0));
                 for &(ahead, behind, weight) in &taps {
-                    let (ahead, behind) = (&floats[ahead..][..LANES], &floats[behind..][..LANES]);
-                    add_scaled(&mut lift, weight, &lanes!(|x| ahead[x] - behind[x]));
+                    lift = (Floats::load(isa, &floats[ahead..]) - Floats::load(isa, &floats[behind..])).mul_add(weight, lift);
                 }
-                *row = lanes!(|x| row[x] + lift[x]);
+                *row = (Floats::load(isa, row) + lift).array();
             }
         }
     }

@@ -3,15 +3,18 @@
 use std::ops::Range;
 
 use super::Job;
-use super::lanes::{Row, Words, add_scaled, ballot, lanes, prefetch, truncate};
+use super::coder::{level, levels};
+use super::isa::Isa;
+use super::lanes::{Row, Words, lanes, prefetch};
+use super::vector::{Floats, Ints};
 use crate::codec::backend::{Room, Tile, mode};
-use crate::codec::contexts::{IDLE, STAGE_MISS, STAGE_ROW, level};
-use crate::codec::exact::{clamp, unzigzag, zigzag};
+use crate::codec::contexts::{IDLE, STAGE_MISS, STAGE_ROW};
 use crate::codec::grid::{LANES, per_axis};
 use crate::codec::mapping::PLANE_LIMIT;
 use crate::codec::model::interpolation::*;
 
 const HALF: usize = LANES / 2;
+type Half<S> = Floats<S, 2>;
 
 /// The lattices of every block. In a stage, each tile writes its own cells of one lattice and reads the others.
 #[derive(Clone, Copy)]
@@ -29,6 +32,8 @@ pub struct Part<'a> {
     cells: [Range<usize>; 3],
     real: [usize; 3],
     extents: [usize; 3],
+    /// The lane of the tile that holds each line's first cell.
+    first_lane: usize,
 }
 
 /// One row of a part.
@@ -53,7 +58,8 @@ impl<'a> Part<'a> {
             index(tile.offset[a], stage.parity[a])..if ends[a] == tile.block_size[a] { extents[a] } else { real[a] }
         });
         let lattice = shared.0.wrapping_add(tile.block as usize * room.lattices as usize + stage.first as usize);
-        Self { stage, tile, lattice, cells, real, extents }
+        let part = Self { stage, tile, lattice, cells, real, extents, first_lane: 0 };
+        Self { first_lane: part.position(2, part.cells[2].start), ..part }
     }
 
     #[inline(always)]
@@ -105,27 +111,29 @@ impl<'a> Part<'a> {
 
     /// A line's cells in a plane.
     #[inline(always)]
-    fn pick(&self, plane: &[Row], line: &Line) -> [f32; HALF] {
-        let (row, first) = (&plane[line.row], self.position(2, self.cells[2].start));
-        match (self.stage.level, first, self.tile.size[2] as usize) {
-            (0, 0, LANES) => lanes!(|i| row[2 * i]),
-            (0, 1, LANES) => lanes!(|i| row[2 * i + 1]),
-            (level, _, width) => lanes!(|i| row[(first + (i << (level + 1))).min(width - 1) % LANES]),
+    fn pick<S: Isa>(&self, isa: S, plane: &[Row], line: &Line) -> Half<S> {
+        let (row, first, width) = (&plane[line.row], self.first_lane, self.tile.size[2] as usize);
+        if self.stage.level == 0 && first < 2 && width == LANES {
+            return Floats::load(isa, row).alternate(first as u32);
         }
+        let cells: [f32; HALF] = lanes!(|i| row[(first + (i << (self.stage.level + 1))).min(width - 1) % LANES]);
+        Half::load(isa, &cells)
     }
 
     #[inline(always)]
-    fn pick_both(&self, plane: &[Row], [upper, lower]: &[Line; 2]) -> Row {
-        bytemuck::cast([self.pick(plane, upper), self.pick(plane, lower)])
+    fn pick_both<S: Isa>(&self, isa: S, plane: &[Row], [upper, lower]: &[Line; 2]) -> Floats<S> {
+        Floats::joined(self.pick(isa, plane, upper), self.pick(isa, plane, lower))
     }
 
     #[inline(always)]
-    fn place(&self, plane: &mut [Row], line: &Line, values: &[f32; HALF]) {
-        let (row, first) = (&mut plane[line.row], self.position(2, self.cells[2].start));
-        match (self.stage.level, first, line.real) {
-            (0, 0, HALF) => *row = lanes!(|x| if x % 2 == 0 { values[x / 2] } else { row[x] }),
-            (0, 1, HALF) => *row = lanes!(|x| if x % 2 == 1 { values[x / 2] } else { row[x] }),
-            (level, ..) => (0..line.real.min(HALF)).for_each(|i| row[(first + (i << (level + 1))) % LANES] = values[i]),
+    fn place<S: Isa>(&self, isa: S, plane: &mut [Row], line: &Line, values: Half<S>) {
+        let (row, first) = (&mut plane[line.row], self.first_lane);
+        if self.stage.level == 0 && first < 2 && line.real == HALF {
+            let own = (Ints::indices(isa) & 1).equal(first as u32);
+            return *row = Floats::doubled(values).or_else(own, Floats::load(isa, row)).array();
+        }
+        for (i, value) in values.array::<HALF>().into_iter().enumerate().take(line.real) {
+            row[(first + (i << (self.stage.level + 1))) % LANES] = value;
         }
     }
 
@@ -166,178 +174,229 @@ impl<'a> Part<'a> {
     }
 
     #[inline(always)]
-    fn tap(&self, lines: &[Line; 2], distance: i32) -> Row {
+    fn tap<S: Isa>(&self, isa: S, lines: &[Line; 2], distance: i32) -> Floats<S> {
         // SAFETY: taps stay within the halo of earlier lattices, which have room for a whole row after them.
-        let half = |line: &Line| unsafe { line.first.offset(distance as isize).cast::<[f32; HALF]>().read() };
-        bytemuck::cast([half(&lines[0]), half(&lines[1])])
+        let half = |line: &Line| unsafe { &*line.first.offset(distance as isize).cast::<[f32; HALF]>() };
+        Floats::joined(Half::load(isa, half(&lines[0])), Half::load(isa, half(&lines[1])))
     }
 
     #[inline(always)]
-    fn base(&self, lines: &[Line; 2]) -> Row {
-        let (before, after) = (self.tap(lines, self.stage.offsets[0]), self.tap(lines, self.stage.offsets[1]));
-        lanes!(|x| 0.5 * (before[x] + after[x]))
+    fn base<S: Isa>(&self, isa: S, lines: &[Line; 2]) -> Floats<S> {
+        (self.tap(isa, lines, self.stage.offsets[0]) + self.tap(isa, lines, self.stage.offsets[1])) * 0.5
     }
 
     /// What a polynomial along the axis of the base's pair adds to the base.
     #[inline(always)]
-    fn polynomial(&self, lines: &[Line; 2], base: &Row) -> Row {
-        let (stage, mut lift) = (self.stage, [0.0f32; LANES]);
+    fn polynomial<S: Isa>(&self, isa: S, lines: &[Line; 2], base: Floats<S>) -> Floats<S> {
+        let (stage, mut lift) = (self.stage, Floats::splat(isa, 0.0));
         let axis = stage.parity.iter().rposition(|&parity| parity == 1).unwrap_or(0);
         let (before, pitch) = (stage.offsets[0].min(stage.offsets[1]), *stage.pitch.get(axis).unwrap_or(&1) as i32);
-        let kinds: Words = lanes!(|x| {
-            let cell = [lines[x / HALF].z, lines[x / HALF].y, self.cells[2].start + x % HALF][axis] as u32;
-            3 * cell.min(1) + (self.extents[axis] as u32).saturating_sub(cell + 1).min(2)
-        });
+        let cells = match axis {
+            0 => by_line(isa, [lines[0].z, lines[1].z]),
+            1 => by_line(isa, [lines[0].y, lines[1].y]),
+            _ => (Ints::indices(isa) & (HALF as u32 - 1)) + self.cells[2].start as u32,
+        };
+        let last = Ints::splat(isa, self.extents[axis] as u32 - 1);
+        let kinds = cells.min(1) * 3 + (last - cells.min(last)).min(2);
         for tap in 0..4 {
-            let (value, weights) = (self.tap(lines, before + (tap as i32 - 1) * pitch), POLYNOMIALS.as_flattened());
-            let weight: Row = if kinds == [5; LANES] {
-                [weights[5][tap]; LANES]
-            } else {
-                lanes!(|x| weights[kinds[x] as usize][tap])
-            };
-            lift = lanes!(|x| weight[x].mul_add(value[x] - base[x], lift[x]));
+            let weights = lanes!(|kind| POLYNOMIALS.as_flattened().get(kind).map_or(0, |own| own[tap].to_bits()));
+            let weights = Floats::new(isa, lanes!(|g| isa.permute(weights, kinds.groups[g])));
+            lift = (self.tap(isa, lines, before + (tap as i32 - 1) * pitch) - base).mul_add(weights, lift);
         }
         lift
     }
 
     /// Predicts two lines' cells, and hands over each clue but the last, in order.
     #[inline(always)]
-    fn forecast(&self, lines: &[Line; 2], extra: [&[Row]; 2], mut clue: impl FnMut(usize, &Row)) -> Row {
-        let (stage, zero) = (self.stage, [0.0; LANES]);
+    fn forecast<S: Isa>(
+        &self,
+        isa: S,
+        lines: &[Line; 2],
+        extra: [&[Row]; 2],
+        mut clue: impl FnMut(usize, Floats<S>),
+    ) -> Floats<S> {
+        let (stage, zero) = (self.stage, Floats::splat(isa, 0.0));
         if stage.taps == 0 {
             return zero;
         }
         for ring in 0..RINGS.len() {
             let mut sum = zero;
             for &offset in &stage.offsets[if ring == 0 { 0 } else { RINGS[ring - 1] }..RINGS[ring]] {
-                let size = self.tap(lines, offset + stage.sizes as i32);
-                sum = lanes!(|x| sum[x] + size[x]);
+                sum = sum + self.tap(isa, lines, offset + stage.sizes as i32);
             }
-            clue(ring, &sum);
+            clue(ring, sum);
         }
-        let (base, mut lift, mut spread) = (self.base(lines), zero, zero);
+        let (base, mut lift, mut spread) = (self.base(isa, lines), zero, zero);
         for tap in 0..RINGS[1] {
-            let value = self.tap(lines, stage.offsets[tap]);
-            add_scaled(&mut lift, stage.weights[2 + tap], &lanes!(|x| value[x] - base[x]));
-            spread = lanes!(|x| spread[x] + (value[x] - base[x]).abs());
+            let value = self.tap(isa, lines, stage.offsets[tap]) - base;
+            (lift, spread) = (value.mul_add(stage.weights[2 + tap], lift), spread + value.abs());
         }
-        clue(3, &spread);
+        clue(3, spread);
         if stage.cubic != 0 {
-            lift = self.polynomial(lines, &base);
+            lift = self.polynomial(isa, lines, base);
         }
         for tap in RINGS[1]..MAX_TAPS.min(stage.taps as usize) {
-            let value = self.tap(lines, stage.offsets[tap]);
-            add_scaled(&mut lift, stage.weights[2 + tap], &lanes!(|x| value[x] - base[x]));
+            lift = (self.tap(isa, lines, stage.offsets[tap]) - base).mul_add(stage.weights[2 + tap], lift);
         }
         for back in 0..2.min(self.tile.follows as usize) {
-            let earlier = self.pick_both(extra[back], lines);
-            add_scaled(&mut lift, stage.weights[back], &earlier);
+            let earlier = self.pick_both(isa, extra[back], lines);
+            lift = earlier.mul_add(stage.weights[back], lift);
             if back == 0 {
-                clue(4, &lanes!(|x| earlier[x].abs()));
+                clue(4, earlier.abs());
             }
         }
-        clue(5, &lanes!(|x| lift[x].abs()));
-        lanes!(|x| clamp(base[x] + lift[x], -PLANE_LIMIT, PLANE_LIMIT))
+        clue(5, lift.abs());
+        (base + lift).clamp(-PLANE_LIMIT, PLANE_LIMIT)
     }
 }
 
+/// One number for the lanes of each of a row's two lines.
 #[inline(always)]
-fn is_real(lines: &[Line; 2], lane: usize) -> bool {
-    lane % HALF < if lane < HALF { lines[0].real } else { lines[1].real }
+fn by_line<S: Isa>(isa: S, [upper, lower]: [usize; 2]) -> Ints<S> {
+    Ints::joined(Ints::splat(isa, upper as u32), Ints::splat(isa, lower as u32))
 }
 
+/// The lanes that have a cell to code.
 #[inline(always)]
-pub fn code(job: &mut Job, stage: &Stage, shared: Shared) {
-    let part = Part::new(job.room, job.tile, stage, shared);
-    let (interpolated, rows) = (job.tile.coding.mode == mode::INTERPOLATION, part.lines().div_ceil(2));
-    if stage.known != 0 || !interpolated {
-        for line in (0..part.lines()).map(|index| part.line(index)) {
-            let misses = if interpolated { part.pick(job.extra[1], &line) } else { [0.0; HALF] };
-            part.publish(&line, 0, &part.pick(job.values, &line));
-            part.publish(&line, stage.sizes, &lanes!(|i| misses[i].abs()));
-        }
-        return;
+fn live<S: Isa>(isa: S, lines: &[Line; 2], source: Floats<S>) -> Ints<S> {
+    (Ints::indices(isa) & (HALF as u32 - 1)).less(by_line(isa, [lines[0].real, lines[1].real])) & source.equal(source)
+}
+
+/// A row between its forecast and its coding.
+#[derive(Clone, Copy)]
+#[repr(align(64))]
+struct Pending {
+    predictions: Row,
+    contexts: Words,
+    codes: Words,
+    lines: [Line; 2],
+}
+
+/// One tile's way through a stage. Rows are forecast and coded [`LANES`] at a time.
+struct Walk<'a, 'b> {
+    job: &'a mut Job<'b>,
+    part: Part<'a>,
+    rows: Vec<Pending>,
+    /// Each row's context, and whether it has a miss. Rows without are skipped, so quiet regions take little time.
+    contexts: Words,
+    busy: Words,
+}
+
+impl Walk<'_, '_> {
+    fn keeps_misses(&self) -> bool {
+        self.part.stage.level > 0 || self.job.pass.followed != 0
     }
-    let step = stage.quantum(job.pass.mapping.reach);
-    let (inverse, ahead) = (1.0 / step, part.ahead());
-    let keeps_misses = stage.level > 0 || job.pass.followed != 0;
-    let reads = job.coder.encoding || job.tile.coding.mixed != 0;
-    let (mut predictions, mut contexts, mut codes) =
-        ([[0.0; LANES]; LANES], [[IDLE; LANES]; LANES], [[0; LANES]; LANES]);
-    let mut known_lines = [[Line { z: 0, y: 0, row: 0, real: 0, first: part.lattice }; 2]; LANES];
-    for first in (0..rows).step_by(LANES) {
-        let (count, mut row_contexts, mut busy) = (LANES.min(rows - first), [IDLE; LANES], [0; LANES]);
-        for row in 0..count {
-            let lines = [part.line(2 * (first + row)), part.line(2 * (first + row) + 1)];
-            for line in &lines {
-                for &distance in &ahead {
-                    (0..2).for_each(|half| prefetch(line.first.wrapping_offset(distance + 16 * half)));
-                }
-                for plane in [&*job.values, job.extra[1], job.extra[0]].into_iter().take(if job.tile.follows > 0 {
-                    3
-                } else {
-                    1 + usize::from(keeps_misses)
-                }) {
-                    let row =
-                        plane.as_ptr().wrapping_add(line.row + 2 * job.tile.size[1] as usize).cast::<[f32; HALF]>();
-                    (0..2).for_each(|half| prefetch(row.wrapping_add(half)));
-                }
-            }
-            known_lines[row] = lines;
-            let mut scale = [stage.clues[CLUES - 1]; LANES];
-            let prediction = part.forecast(
-                &lines,
-                [job.extra[0], job.extra[1]],
-                #[inline(always)]
-                |clue, row| add_scaled(&mut scale, stage.clues[clue], row),
-            );
-            let source = if reads { part.pick_both(job.values, &lines) } else { [0.0; LANES] };
-            let live: Words = lanes!(|x| u32::from(is_real(&lines, x) & !source[x].is_nan()));
-            contexts[row] = lanes!(|x| if live[x] != 0 { STAGE_MISS.at_level(level(scale[x])) } else { IDLE });
-            let total: i32 = (0..LANES).map(|x| live[x] as i32 * truncate(256.0 * clamp(scale[x], 0.0, 8.0))).sum();
-            if ballot(&live) != 0 {
-                row_contexts[row] = STAGE_ROW.at((level(total as f32 / 4096.0) / 2).min(STAGE_ROW.count - 1), 0);
-            }
-            predictions[row] = prediction;
-            if job.coder.encoding {
-                codes[row] =
-                    lanes!(|x| live[x] * zigzag(truncate(((source[x] - prediction[x]) * inverse).round_ties_even())));
-                busy[row] = u32::from(ballot(&codes[row]) != 0);
+
+    #[inline(always)]
+    fn forecast<S: Isa>(&mut self, isa: S, row: usize, ahead: &[isize]) {
+        let (job, part, stage) = (&*self.job, &self.part, self.part.stage);
+        let lines = [part.line(2 * row), part.line(2 * row + 1)];
+        let planes = if job.tile.follows > 0 { 3 } else { 1 + usize::from(self.keeps_misses()) };
+        for line in &lines {
+            ahead.iter().for_each(|&distance| prefetch(line.first.wrapping_offset(distance + HALF as isize)));
+            for plane in [&*job.values, job.extra[1], job.extra[0]].into_iter().take(planes) {
+                let row = plane.as_ptr().wrapping_add(line.row + 2 * job.tile.size[1] as usize).cast::<[f32; HALF]>();
+                (0..2).for_each(|half| prefetch(row.wrapping_add(half)));
             }
         }
-        // Rows without a miss are skipped, so that quiet regions take little time.
-        let busy = job.coder.numbers(&row_contexts, &busy);
-        for row in 0..count {
-            let codes = if busy[row] != 0 { job.coder.numbers(&contexts[row], &codes[row]) } else { [0; LANES] };
-            let misses: Row = lanes!(|x| unzigzag(codes[x]) as f32 * step);
-            let values: Row = lanes!(|x| predictions[row][x] + misses[x]);
-            let (values, misses) = (values.as_chunks::<HALF>().0, misses.as_chunks::<HALF>().0);
-            for half in (0..2).filter(|half| 2 * (first + row) + half < part.lines()) {
-                let line = known_lines[row][half];
-                part.place(job.values, &line, &values[half]);
+        let mut scale = Floats::splat(isa, stage.clues[CLUES - 1]);
+        let prediction = part.forecast(
+            isa,
+            &lines,
+            [job.extra[0], job.extra[1]],
+            #[inline(always)]
+            |clue, row| scale = row.mul_add(stage.clues[clue], scale),
+        );
+        let reads = job.coder.encoding || job.tile.coding.mixed != 0;
+        let source = if reads { part.pick_both(isa, job.values, &lines) } else { prediction };
+        let live = live(isa, &lines, source);
+        let total = (scale.clamp(0.0, 8.0) * 256.0).to_ints().only(live).sum();
+        if live.ballot() != 0 {
+            let index = (level(isa, total as f32 / 4096.0) / 2).min(STAGE_ROW.count - 1);
+            self.contexts[row % LANES] = STAGE_ROW.at(index, 0);
+        }
+        let steps = (source - prediction) * (1.0 / stage.quantum(job.pass.mapping.reach));
+        let (contexts, codes) = (STAGE_MISS.at_levels(levels(scale)), steps.round().truncate().zigzag().only(live));
+        self.busy[row % LANES] = u32::from(codes.equal(0).ballot() != u32::MAX);
+        let contexts = contexts.only(live).array();
+        self.rows.push(Pending { predictions: prediction.array(), contexts, codes: codes.array(), lines });
+    }
+
+    /// Codes the pending rows, of which `first` is the first.
+    #[inline(always)]
+    fn code<S: Isa>(&mut self, isa: S, first: usize) {
+        let (keeps_misses, job, part) = (self.keeps_misses(), &mut *self.job, &self.part);
+        let step = part.stage.quantum(job.pass.mapping.reach);
+        let busy = job.coder.numbers(&self.contexts, &self.busy);
+        for (index, row) in self.rows.iter().enumerate() {
+            let codes = if busy[index] != 0 { job.coder.numbers(&row.contexts, &row.codes) } else { [0; LANES] };
+            let misses = Ints::load(isa, &codes).unzigzag().to_floats() * step;
+            let (values, misses) = ((Floats::load(isa, &row.predictions) + misses).halves(), misses.halves());
+            for half in 0..2.min(part.lines() - 2 * (first + index)) {
+                let line = &row.lines[half];
+                part.place(isa, job.values, line, values[half]);
                 if keeps_misses {
-                    part.place(job.extra[1], &line, &misses[half]);
+                    part.place(isa, job.extra[1], line, misses[half]);
                 }
-                part.publish(&line, 0, &values[half]);
-                part.publish(&line, stage.sizes, &lanes!(|i| misses[half][i].abs()));
+                part.publish(line, 0, &values[half].array());
+                part.publish(line, part.stage.sizes, &misses[half].abs().array());
             }
+        }
+        self.rows.clear();
+        self.contexts = [IDLE; LANES];
+    }
+}
+
+/// Runs a stage on tiles that lie side by side, whose taps share cache lines.
+#[inline(always)]
+pub fn code<S: Isa>(isa: S, jobs: &mut [Job], stage: &Stage, shared: Shared) {
+    let mut walks = Vec::with_capacity(jobs.len());
+    for job in jobs {
+        let (part, interpolated) = (Part::new(job.room, job.tile, stage, shared), job.tile.coding.mode == mode::INTERPOLATION);
+        if stage.known == 0 && interpolated {
+            let rows = Vec::with_capacity(LANES.min(part.lines()));
+            walks.push(Walk { job, part, rows, contexts: [IDLE; LANES], busy: [0; LANES] });
+            continue;
+        }
+        for index in 0..part.lines() {
+            let line = part.line(index);
+            let misses = if interpolated { part.pick(isa, job.extra[1], &line) } else { Half::splat(isa, 0.0) };
+            part.publish(&line, 0, &part.pick(isa, job.values, &line).array());
+            part.publish(&line, stage.sizes, &misses.abs().array());
+        }
+    }
+    walks.retain(|walk| walk.part.lines() > 0);
+    let Some(part) = walks.first().map(|walk| &walk.part) else { return };
+    let (rows, ahead) = (part.lines().div_ceil(2), part.ahead());
+    for first in (0..rows).step_by(LANES) {
+        for row in first..rows.min(first + LANES) {
+            for walk in &mut walks {
+                walk.forecast(isa, row, &ahead);
+            }
+        }
+        for walk in &mut walks {
+            walk.code(isa, first);
         }
     }
 }
 
 /// Fills one probe's samples, from every fourth lane of a row, before the stage is coded.
 #[inline(always)]
-pub fn sample(part: &Part, reach: f32, planes: [&[Row]; 3], number: u32, samples: &mut [f32]) {
+pub fn sample<S: Isa>(isa: S, part: &Part, reach: f32, planes: [&[Row]; 3], number: u32, samples: &mut [f32]) {
     let (tile, stage) = (part.tile, part.stage);
     let Some(row) = (number as usize / 4).checked_rem(part.lines().div_ceil(2)) else { return samples.fill(f32::NAN) };
     let (lines, mut clues) = ([part.line(2 * row), part.line(2 * row + 1)], [[0.0; LANES]; CLUES]);
     clues[CLUES - 1] = [1.0; LANES];
-    let prediction = part.forecast(&lines, [planes[1], planes[2]], |clue, row| clues[clue] = *row);
-    let (base, source, inverse) = (part.base(&lines), part.pick_both(planes[0], &lines), 1.0 / stage.quantum(reach));
-    let earlier = [1, 2]
-        .map(|back| if back <= tile.follows { part.pick_both(planes[back as usize], &lines) } else { [0.0; LANES] });
+    let prediction = part.forecast(isa, &lines, [planes[1], planes[2]], #[inline(always)] |clue, row| clues[clue] = row.array());
+    let (base, source) = (part.base(isa, &lines), part.pick_both(isa, planes[0], &lines));
+    let sizes: Row = ((source - prediction) * (1.0 / stage.quantum(reach))).round().abs().array();
+    let (live, target, base): (_, Row, Row) = (live(isa, &lines, source).ballot(), (source - base).array(), base.array());
+    let mut earlier = [[0.0; LANES]; 2];
+    for back in 0..2.min(tile.follows as usize) {
+        earlier[back] = part.pick_both(isa, planes[1 + back], &lines).array();
+    }
     for (sample, x) in samples.as_chunks_mut::<SAMPLE_COLUMNS>().0.iter_mut().zip((number as usize % 4..).step_by(4)) {
-        if !is_real(&lines, x) || source[x].is_nan() {
+        if live >> x & 1 == 0 {
             sample.fill(f32::NAN);
             continue;
         }
@@ -347,8 +406,8 @@ pub fn sample(part: &Part, reach: f32, planes: [&[Row]; 3], number: u32, samples
             // SAFETY: as in `tap`.
             *slot = unsafe { cell.offset(offset as isize).read() } - base[x];
         }
-        sample[INPUTS] = source[x] - base[x];
+        sample[INPUTS] = target[x];
         sample[INPUTS + 1..].iter_mut().zip(&clues).for_each(|(slot, clue)| *slot = clue[x]);
-        sample[SAMPLE_COLUMNS - 1] = ((source[x] - prediction[x]) * inverse).round_ties_even().abs();
+        sample[SAMPLE_COLUMNS - 1] = sizes[x];
     }
 }

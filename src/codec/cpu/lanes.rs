@@ -1,7 +1,6 @@
 //! Rows of lanes, in a form that the compiler turns into SIMD instructions.
 
 use crate::codec::grid::LANES;
-use crate::{Error, ErrorKind, Result};
 
 pub type Row = [f32; LANES];
 pub type Words = [u32; LANES];
@@ -18,16 +17,17 @@ macro_rules! lanes {
 }
 pub(super) use lanes;
 
-/// Runs an expression with the widest SIMD instructions.
-macro_rules! simd {
-    ($cpu:expr, $kernel:expr) => {
-        $cpu.simd(
-            #[inline(always)]
-            || $kernel,
-        )
+/// A loop of up to 12 turns, written out so that the index is a constant.
+macro_rules! unrolled {
+    ($index:ident < $end:expr, $body:block) => {
+        const { assert!($end <= 12) };
+        unrolled!($index < $end, $body, 0 1 2 3 4 5 6 7 8 9 10 11);
     };
+    ($index:ident < $end:expr, $body:block, $($turn:literal)*) => {$(
+        if let Some($index) = (0..$end).nth($turn) $body
+    )*};
 }
-pub(super) use simd;
+pub(super) use unrolled;
 
 #[inline(always)]
 pub fn blank<T: bytemuck::Zeroable + Copy, const N: usize>() -> [T; N] {
@@ -106,56 +106,5 @@ pub fn prefetch<T>(address: *const T) {
         std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T1 }>(address.cast());
         #[cfg(target_arch = "aarch64")]
         std::arch::asm!("prfm pldl2keep, [{}]", in(reg) address.addr(), options(nomem, nostack, preserves_flags));
-    }
-}
-
-#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
-#[repr(C, align(64))]
-struct CacheLine([f32; 16]);
-
-/// A kernel's own floats, zero at first, that start on a cache line.
-pub struct Floats(Vec<CacheLine>);
-
-impl Floats {
-    pub fn new(count: usize) -> Self {
-        Self(bytemuck::zeroed_vec(count.div_ceil(16)))
-    }
-
-    #[inline(always)]
-    pub fn rows<const N: usize>(&self) -> &[[f32; N]] {
-        bytemuck::cast_slice(&self.0).as_chunks().0
-    }
-
-    #[inline(always)]
-    pub fn rows_mut<const N: usize>(&mut self) -> &mut [[f32; N]] {
-        bytemuck::cast_slice_mut(&mut self.0).as_chunks_mut().0
-    }
-}
-
-/// Scratch memory for a batch, in huge pages where the system has them.
-#[derive(Default)]
-pub struct Plane(Option<memmap2::MmapMut>);
-
-impl Plane {
-    /// Makes room for `count` floats, which are zero only if the room is new.
-    pub fn reserve(&mut self, count: usize) -> Result<()> {
-        if self.rows().len() * LANES < count {
-            self.0 = None;
-            let exhausted =
-                |_| Error::new(ErrorKind::OutOfMemory, format!("cannot allocate {} bytes of host memory", 4 * count));
-            let memory =
-                self.0.insert(memmap2::MmapMut::map_anon(4 * count.next_multiple_of(LANES)).map_err(exhausted)?);
-            #[cfg(target_os = "linux")]
-            let _ = memory.advise(memmap2::Advice::HugePage);
-        }
-        Ok(())
-    }
-
-    pub fn rows(&self) -> &[Row] {
-        self.0.as_ref().map_or(&[], |memory| bytemuck::cast_slice(memory))
-    }
-
-    pub fn rows_mut(&mut self) -> &mut [Row] {
-        self.0.as_mut().map_or(&mut [], |memory| bytemuck::cast_slice_mut(memory))
     }
 }

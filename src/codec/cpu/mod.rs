@@ -11,18 +11,23 @@ mod detail;
 mod divergence;
 mod gram;
 mod interpolation;
+mod isa;
 mod lanes;
 mod predictor;
 mod rans;
 mod rows;
+mod scratch;
 mod transform;
+mod vector;
 
 use std::collections::BTreeSet;
 
 use self::coder::Coder;
 use self::divergence::Place;
 use self::interpolation::Shared;
-use self::lanes::{Plane, Row, simd};
+use self::isa::simd;
+use self::lanes::Row;
+use self::scratch::Plane;
 use self::rans::{Lookup, State};
 use super::backend::*;
 use super::grid::LANES;
@@ -32,6 +37,9 @@ use super::model::tables::Tables;
 use super::texture::Roughness;
 use crate::Result;
 use crate::device::{Cpu, zeroed};
+
+/// Memory comes quickest in long runs, so some kernels take a row of each of up to this many tiles in turn.
+const SIDE_BY_SIDE: usize = 4;
 
 /// One tile's share of a kernel. Planes that the batch lacks are empty.
 struct Job<'a> {
@@ -61,32 +69,29 @@ pub struct CpuBackend {
 }
 
 /// Runs a kernel that needs no other tile's work since the last flush. Each arm is compiled apart.
-fn run_on_tile(job: &mut Job, kernel: &Kernel, plans: &[predictor::Plan], shared: Shared) {
+fn run_on_tile(job: &mut Job, kernel: &Kernel, plans: &[predictor::Plan]) {
     let (cpu, coding) = (job.coder.cpu, job.tile.coding);
     macro_rules! typed {
-        ($module:ident::$kernel:ident($($argument:expr),*)) => {
+        (|$isa:pat_param| $module:ident::$kernel:ident $arguments:tt) => {
             match job.pass.cells.double {
-                0 => simd!(cpu, $module::$kernel::<f32>(job, $($argument),*)),
-                _ => simd!(cpu, $module::$kernel::<f64>(job, $($argument),*)),
+                0 => simd!(cpu, |$isa| $module::$kernel::<f32> $arguments),
+                _ => simd!(cpu, |$isa| $module::$kernel::<f64> $arguments),
             }
         };
     }
     match (kernel, coding.mode) {
-        (Kernel::Load, _) => typed!(cells::load()),
-        (Kernel::Classes, _) if coding.mixed != 0 => typed!(classes::code()),
-        (Kernel::Predict(weights), mode::PREDICTOR) => simd!(cpu, predictor::code(job, weights, plans)),
-        (Kernel::Interpolate(stage), _) if stage.level >= job.tile.finest_needed => {
-            simd!(cpu, interpolation::code(job, stage, shared))
-        }
-        (Kernel::Analyse { guess, matrices }, mode::TRANSFORM) => simd!(cpu, transform::analyse(job, *guess, matrices)),
+        (Kernel::Load, _) => typed!(|_| cells::load(job)),
+        (Kernel::Classes, _) if coding.mixed != 0 => typed!(|_| classes::code(job)),
+        (Kernel::Predict(weights), mode::PREDICTOR) => simd!(cpu, |isa| predictor::code(isa, job, weights, plans)),
+        (Kernel::Analyse { guess, matrices }, mode::TRANSFORM) => simd!(cpu, |isa| transform::analyse(isa, job, *guess, matrices)),
         (Kernel::Coefficients { step, gains }, mode::TRANSFORM) => {
-            simd!(cpu, coefficients::code(job, *step, gains.as_deref()))
+            simd!(cpu, |isa| coefficients::code(isa, job, *step, gains.as_deref()))
         }
-        (Kernel::Synthesise(matrices), mode::TRANSFORM) => simd!(cpu, transform::synthesise(job, matrices)),
-        (Kernel::Fix, mode::TRANSFORM) => typed!(coefficients::fix()),
-        (Kernel::Store, _) => typed!(cells::store()),
-        (Kernel::Detail { measure }, _) => typed!(detail::code(*measure)),
-        (Kernel::Verbatim, _) => typed!(cells::verbatim()),
+        (Kernel::Synthesise(matrices), mode::TRANSFORM) => simd!(cpu, |isa| transform::synthesise(isa, job, matrices)),
+        (Kernel::Fix, mode::TRANSFORM) => typed!(|isa| coefficients::fix(isa, job)),
+        (Kernel::Store, _) => typed!(|_| cells::store(job)),
+        (Kernel::Detail { measure }, _) => typed!(|_| detail::code(job, *measure)),
+        (Kernel::Verbatim, _) => typed!(|_| cells::verbatim(job)),
         _ => {}
     }
 }
@@ -130,24 +135,35 @@ impl CpuBackend {
             let states: Vec<_> = states.iter_mut().filter_map(Iterator::next).collect();
             (index, planes, states, classes.next().unwrap_or_default())
         });
-        cpu.map(shares, |(index, mut planes, mut states, classes)| {
+        let mut shares: Vec<_> = shares.collect();
+        let interpolates = queue.iter().any(|(_, kernel)| matches!(kernel, Kernel::Interpolate(_)));
+        let teams = shares.chunk_by_mut(|a, b| interpolates && tiles[a.0].is_followed_by(&tiles[b.0]));
+        cpu.map(teams.flat_map(|team| team.chunks_mut(SIDE_BY_SIDE)), |team| {
             for ((pass, kernel), plans) in queue.iter().zip(&plans) {
-                let (member, mut planes) = (pass.member as usize, planes.each_mut().map(|plane| &mut **plane));
-                let mut take = |plane: u32| std::mem::take(&mut planes[plane as usize]);
-                let mut job = Job {
-                    room,
-                    pass,
-                    tile: &tiles[member * count + index],
-                    coder: Coder { state: states[member], lookup, cpu, encoding: room.encoding != 0 },
-                    values: take(pass.values[0]),
-                    extra: pass.extra.map(&mut take),
-                    references: [1, 2].map(|back| &*take(pass.values[back])),
-                    classes,
-                };
-                run_on_tile(&mut job, kernel, plans, *shared);
+                let jobs = team.iter_mut().map(|(index, planes, states, classes)| {
+                    let (member, mut planes) = (pass.member as usize, planes.each_mut().map(|plane| &mut **plane));
+                    let mut take = |plane: u32| std::mem::take(&mut planes[plane as usize]);
+                    Job {
+                        room,
+                        pass,
+                        tile: &tiles[member * count + *index],
+                        coder: Coder { state: states[member], lookup, cpu, encoding: room.encoding != 0 },
+                        values: take(pass.values[0]),
+                        extra: pass.extra.map(&mut take),
+                        references: [1, 2].map(|back| &*take(pass.values[back])),
+                        classes,
+                    }
+                });
+                match kernel {
+                    Kernel::Interpolate(stage) => {
+                        let mut jobs: Vec<_> = jobs.filter(|job| stage.level >= job.tile.finest_needed).collect();
+                        simd!(cpu, |isa| interpolation::code(isa, &mut jobs, stage, *shared));
+                    }
+                    _ => jobs.for_each(|mut job| run_on_tile(&mut job, kernel, plans)),
+                }
             }
-            for (state, max_turns) in states.into_iter().zip(max_turns.into_iter().cycle()) {
-                simd!(cpu, state.pack(lookup, max_turns));
+            for (state, max_turns) in team.iter_mut().flat_map(|share| &mut share.2).zip(max_turns.into_iter().cycle()) {
+                simd!(cpu, |isa| state.pack(isa, lookup, max_turns));
             }
         });
     }
@@ -182,18 +198,18 @@ impl Backend for CpuBackend {
     }
 
     fn survey(&mut self, tiles: &[Tile], cells: &Cells, fill: f64, thorough: bool) -> Result<Vec<Survey>> {
-        let side_by_side = tiles.chunk_by(|a, b| a.origin[..2] == b.origin[..2]).flat_map(|run| run.chunks(8));
+        let side_by_side = tiles.chunk_by(Tile::is_followed_by).flat_map(|run| run.chunks(SIDE_BY_SIDE));
         let surveys = self.cpu.map(side_by_side, |tiles| match cells.double {
-            0 => simd!(self.cpu, cells::survey::<f32>(tiles, cells, fill, thorough)),
-            _ => simd!(self.cpu, cells::survey::<f64>(tiles, cells, fill, thorough)),
+            0 => simd!(self.cpu, |_| cells::survey::<f32>(tiles, cells, fill, thorough)),
+            _ => simd!(self.cpu, |_| cells::survey::<f64>(tiles, cells, fill, thorough)),
         });
         Ok(surveys.concat())
     }
 
     fn roughness(&mut self, tiles: &[Tile], cells: &Cells, mapping: &Mapping) -> Result<Vec<Roughness>> {
         Ok(self.cpu.map(tiles, |tile| match cells.double {
-            0 => simd!(self.cpu, cells::roughness::<f32>(tile, cells, mapping)),
-            _ => simd!(self.cpu, cells::roughness::<f64>(tile, cells, mapping)),
+            0 => simd!(self.cpu, |_| cells::roughness::<f32>(tile, cells, mapping)),
+            _ => simd!(self.cpu, |_| cells::roughness::<f64>(tile, cells, mapping)),
         }))
     }
 
@@ -221,7 +237,8 @@ impl Backend for CpuBackend {
         self.states.resize_with(self.states.len().max(tiles.len()), State::default);
         for (tile, state) in tiles.iter().zip(&mut self.states) {
             state.start_writing((self.room.encoding * self.room.records) as usize);
-            if self.room.encoding == 0 {
+            // A verbatim stream has no planes, and nothing to decode.
+            if self.room.encoding == 0 && self.room.planes > 0 {
                 // SAFETY: the address lies in a chunk that was admitted, and the caller still holds.
                 let bytes =
                     unsafe { Span { address: tile.address as usize, bytes: tile.coding.bytes as usize }.on_host() };
@@ -236,12 +253,12 @@ impl Backend for CpuBackend {
         match &kernel {
             Kernel::Divergence(divergence) => self.across(pass, pass.extra[1], |cpu, place, planes, sums| {
                 if divergence.terms == 3 || transformed(&place) {
-                    simd!(cpu, place.divergence(planes, divergence, sums));
+                    simd!(cpu, |isa| place.divergence(isa, planes, divergence, sums));
                 }
             }),
             Kernel::Project(taps) => self.across(pass, pass.values[0], |cpu, place, planes, values| {
                 if transformed(&place) {
-                    simd!(cpu, place.project(planes[pass.extra[1] as usize].rows(), taps, values));
+                    simd!(cpu, |isa| place.project(isa, planes[pass.extra[1] as usize].rows(), taps, values));
                 }
             }),
             _ => {
@@ -289,7 +306,7 @@ impl Backend for CpuBackend {
                         let planes =
                             [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
                         let part = interpolation::Part::new(&self.room, tile, stage, *shared);
-                        simd!(self.cpu, interpolation::sample(&part, pass.mapping.reach, planes, probe.cell, sample));
+                        simd!(self.cpu, |isa| interpolation::sample(isa, &part, pass.mapping.reach, planes, probe.cell, sample));
                     }
                 }
             }
@@ -302,7 +319,7 @@ impl Backend for CpuBackend {
         let (pitch, length) = (self.sample_pitch, gram.samples.div_ceil(GRAM_PARTS));
         let runs = self.samples.chunks(gram.samples * pitch).take(gram.runs);
         let parts = self.cpu.map(runs.flat_map(|run| run.chunks(length * pitch)), |part| {
-            simd!(self.cpu, gram::part(gram, part, pitch))
+            simd!(self.cpu, |_| gram::part(gram, part, pitch))
         });
         Ok(parts.chunks(gram.samples.div_ceil(length)).flat_map(|parts| gram::total(gram.columns, parts)).collect())
     }
@@ -314,7 +331,7 @@ impl Backend for CpuBackend {
                 .iter()
                 .zip(&self.states)
                 .filter(|(tile, _)| tile.group == group)
-                .for_each(|(_, state)| simd!(self.cpu, state.count(counts)));
+                .for_each(|(_, state)| simd!(self.cpu, |isa| state.count(isa, counts)));
         });
         Ok(true)
     }

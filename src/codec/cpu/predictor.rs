@@ -4,9 +4,12 @@
 use std::collections::HashMap;
 
 use super::Job;
-use super::lanes::{Floats, Row, Words, add_scaled, lanes, pinned, truncate};
-use crate::codec::contexts::{IDLE, LEANING_LEVELS, LEANING_MISS, MISS, level};
-use crate::codec::exact::{clamp, unzigzag, zigzag};
+use super::coder::levels;
+use super::isa::{GROUP, Isa};
+use super::lanes::{Row, lanes, unrolled};
+use super::scratch::Aligned;
+use super::vector::{Floats, Ints};
+use crate::codec::contexts::{CONTEXT_SHIFT, LEANING_LEVELS, LEANING_MISS, MISS};
 use crate::codec::grid::{LANES, Triple};
 use crate::codec::mapping::PLANE_LIMIT;
 use crate::codec::model::predictor::{
@@ -14,7 +17,6 @@ use crate::codec::model::predictor::{
 };
 use crate::codec::model::{Offset, radius2};
 
-const GROUP: usize = 8;
 /// A row of history has zeros before its lanes, which are also those after the last row's.
 const PITCH: usize = LANES + GROUP;
 const NO_CLASS: u8 = u8::MAX;
@@ -35,9 +37,9 @@ pub struct Plan {
     rows: Vec<Option<[u16; 2]>>,
     distances: [isize; OWN_TAPS],
     steps: Vec<[u32; LANES / GROUP]>,
-    groups: Floats,
+    groups: Aligned,
     /// For each class of row, each reference, (dz, dy) and dx: the weight of each lane's cell in its neighbour's guess.
-    references: Floats,
+    references: Aligned,
 }
 
 impl Plan {
@@ -66,7 +68,7 @@ impl Plan {
                 *known.entry(u64::from_le_bytes(classes)).or_insert(next)
             })});
         }
-        let mut groups = Floats::new(known.len() * (OWN_TAPS + 1) * GROUP);
+        let mut groups = Aligned::new(known.len() * (OWN_TAPS + 1) * GROUP);
         for (classes, index) in known {
             let table = &mut groups.rows_mut::<GROUP>()[index as usize * (OWN_TAPS + 1)..];
             for (lane, class) in classes.to_le_bytes().into_iter().enumerate().filter(|&(_, class)| class != NO_CLASS) {
@@ -77,7 +79,7 @@ impl Plan {
             }
         }
         let used = weights.references.len();
-        let mut references = Floats::new(20 * used * 27 * LANES);
+        let mut references = Aligned::new(20 * used * 27 * LANES);
         for (index, row) in references.rows_mut::<LANES>()[..20 * used * 27].iter_mut().enumerate() {
             let (class, reference, tap) = (5 * (index / (27 * used)), index / 27 % used, index % 27);
             let guessed = |x: usize| (x + 1).checked_sub(tap % 3).filter(|&guessed| guessed < width && x < width);
@@ -102,49 +104,51 @@ impl Plan {
 
     /// The references' part in the predictions of one row.
     #[inline(always)]
-    fn guess(&self, references: &[&[Row]], z: usize, y: usize) -> Row {
+    fn guess<S: Isa>(&self, isa: S, references: &[&[Row]], z: usize, y: usize) -> Floats<S> {
         let [depth, height, _] = self.size;
         let weights = &self.references.rows::<LANES>()[class_of([z, y, 0], self.size) / 5 * references.len() * 27..];
-        let (mut left, mut middle, mut right) = ([0.0f32; LANES], [0.0f32; LANES], [0.0f32; LANES]);
+        let [mut left, mut middle, mut right] = [Floats::<S>::splat(isa, 0.0); 3];
+        // Rows outside the tile have no weight, so any row can stand for them.
+        let (zs, ys) = ([z.max(1) - 1, z, (z + 1).min(depth - 1)], [y.max(1) - 1, y, (y + 1).min(height - 1)]);
         for (reference, weights) in references.iter().zip(weights.as_chunks::<27>().0) {
-            for (index, [to_left, to_middle, to_right]) in weights.as_chunks::<3>().0.iter().enumerate() {
-                // Rows outside the tile have no weight, so any row can stand for them.
-                let (z, y) = ((z + index / 3).clamp(1, depth) - 1, (y + index % 3).clamp(1, height) - 1);
-                let row = &reference[z * height + y];
-                left = lanes!(|x| to_left[x].mul_add(row[x], left[x]));
-                middle = lanes!(|x| to_middle[x].mul_add(row[x], middle[x]));
-                right = lanes!(|x| to_right[x].mul_add(row[x], right[x]));
+            for (z, weights) in zs.into_iter().zip(weights.as_chunks::<9>().0) {
+                for (y, [to_left, to_middle, to_right]) in ys.into_iter().zip(weights.as_chunks::<3>().0) {
+                    let row = Floats::load(isa, &reference[z * height + y]);
+                    left = row.mul_add(Floats::load(isa, to_left), left);
+                    middle = row.mul_add(Floats::load(isa, to_middle), middle);
+                    right = row.mul_add(Floats::load(isa, to_right), right);
+                }
             }
         }
-        let sides = [[0.0; LANES], left, right, [0.0; LANES]];
-        let sides = pinned(&sides).as_flattened();
-        lanes!(|x| sides[LANES - 1 + x] + sides[2 * LANES + 1 + x] + middle[x])
+        let lane = Ints::indices(isa);
+        left.neighbours()[0].only(!lane.equal(0)) + right.neighbours()[1].only(lane.less(LANES as u32 - 1)) + middle
     }
 }
 
 /// The latest rows of a sequence, contiguous in memory.
-struct Tape {
-    _rows: Floats,
+struct Tape<S> {
+    isa: S,
+    _rows: Aligned,
     kept: usize,
     /// The first lane of the first row, and of the row to be written next.
     first: *mut f32,
     next: *mut f32,
 }
 
-impl Tape {
+impl<S: Isa> Tape<S> {
     const SPARE: usize = 128;
 
-    fn new(kept: usize) -> Self {
-        let mut rows = Floats::new((kept + Self::SPARE + 1) * PITCH);
+    fn new(isa: S, kept: usize) -> Self {
+        let mut rows = Aligned::new((kept + Self::SPARE + 1) * PITCH);
         let first = rows.rows_mut::<1>().as_mut_ptr().cast::<f32>().wrapping_add(GROUP);
-        Self { _rows: rows, kept, first, next: first.wrapping_add(kept * PITCH) }
+        Self { isa, _rows: rows, kept, first, next: first.wrapping_add(kept * PITCH) }
     }
 
     #[inline(always)]
-    fn push(&mut self, row: &Row) {
+    fn push(&mut self, row: Floats<S>) {
         // SAFETY: `next` stays within the `kept + SPARE` rows that there are.
         unsafe {
-            self.next.cast::<Row>().write(*row);
+            self.next.cast::<Row>().write(row.array());
             self.next = self.next.add(PITCH);
             if self.next == self.first.add((self.kept + Self::SPARE) * PITCH) {
                 self.first.copy_from(self.first.add(Self::SPARE * PITCH), self.kept * PITCH);
@@ -155,79 +159,69 @@ impl Tape {
 
     /// Reads around the next row. A distance may lead back under `kept` rows, and aside by under `GROUP` lanes.
     #[inline(always)]
-    fn at(&self, distance: isize) -> &Row {
+    fn at(&self, distance: isize) -> Floats<S> {
         // SAFETY: by the limits on the distance, the row lies in the tape.
-        unsafe { &*self.next.offset(distance).cast() }
+        Floats::load(self.isa, unsafe { &*self.next.offset(distance).cast::<Row>() })
     }
 
     /// Lane x of the row `back(x)` before the last.
     #[inline(always)]
-    fn diagonal(&self, back: impl Fn(usize) -> usize) -> Row {
+    fn diagonal(&self, back: impl Fn(usize) -> usize) -> Floats<S> {
+        let (mut row, within) = (Floats::splat(self.isa, 0.0), Ints::indices(self.isa) & 7);
         // Blends of whole groups are quicker than single lanes.
-        let groups: [[f32; GROUP]; LANES / GROUP] = lanes!(|g| {
-            let mut group = [0.0; GROUP];
-            for i in 0..GROUP {
-                let row = self.at(-(((back(g * GROUP + i) + 1) * PITCH) as isize));
-                group = lanes!(|lane| if lane == i { row[g * GROUP + lane] } else { group[lane] });
-            }
-            group
+        unrolled!(i < GROUP, {
+            let groups = lanes!(|g| self.at(-(((back(g * GROUP + i) + 1) * PITCH) as isize)).groups[g]);
+            row = Floats::new(self.isa, groups).or_else(within.equal(i as u32), row);
         });
-        bytemuck::cast(groups)
+        row
     }
 
     /// Rows of a tile become a step.
     #[inline(always)]
-    fn skewed(&self) -> Row {
+    fn skewed(&self) -> Floats<S> {
         self.diagonal(|x| x)
     }
 
     /// Steps become the row of the tile that the last lane has just finished.
     #[inline(always)]
-    fn straightened(&self) -> Row {
+    fn straightened(&self) -> Floats<S> {
         self.diagonal(|x| LANES - 1 - x)
     }
 
     /// A weighted sum over a fixed stencil. A tile that is one plane deep leaves out the other planes.
     #[inline(always)]
-    fn sum<const N: usize>(&self, plan: &Plan, stencil: &[Offset; N], weight: impl Fn(Offset) -> f32) -> Row {
-        let mut sums = [0.0; LANES];
-        // Written out, so that each distance and weight is a constant.
-        macro_rules! taps {
-            ($($tap:literal)*) => {$(
-                if let Some(&offset) = stencil.get($tap).filter(|offset| offset[0] == 0 || plan.size[0] > 1) {
-                    add_scaled(&mut sums, weight(offset), self.at(plan.distance(offset)));
-                }
-            )*};
-        }
-        const { assert!(N <= 12) };
-        taps!(0 1 2 3 4 5 6 7 8 9 10 11);
+    fn sum<const N: usize>(&self, plan: &Plan, stencil: &[Offset; N], weight: impl Fn(Offset) -> f32) -> Floats<S> {
+        let mut sums = Floats::splat(self.isa, 0.0);
+        unrolled!(tap < N, {
+            if stencil[tap][0] == 0 || plan.size[0] > 1 {
+                sums = self.at(plan.distance(stencil[tap])).mul_add(weight(stencil[tap]), sums);
+            }
+        });
         sums
     }
 
-    /// Continues sums with the lanes' own weights on some of [`OWN`].
+    /// Continues sums with the lanes' own weights on [`OWN`], from the tap `first`.
     #[inline(always)]
-    fn filter(
-        &self,
-        plan: &Plan,
-        taps: std::ops::Range<usize>,
-        groups: &[&[[f32; GROUP]; OWN_TAPS + 1]; 4],
-        sums: Row,
-    ) -> Row {
-        let mut sums: [[f32; GROUP]; 4] = bytemuck::cast(sums);
-        for tap in taps {
-            let row = self.at(plan.distances[tap]);
-            for g in 0..4 {
-                sums[g] = lanes!(|i| groups[g][tap][i].mul_add(row[g * GROUP + i], sums[g][i]));
-            }
+    fn filter(&self, plan: &Plan, first: usize, groups: &[&Weighting; LANES / GROUP], mut sums: Floats<S>) -> Floats<S> {
+        for tap in first..OWN_TAPS {
+            sums = self.at(plan.distances[tap]).mul_add(weights_on(self.isa, groups, tap), sums);
         }
-        bytemuck::cast(sums)
+        sums
     }
+}
+
+/// A group of lanes' [`Weights::own`].
+type Weighting = [[f32; GROUP]; OWN_TAPS + 1];
+
+#[inline(always)]
+fn weights_on<S: Isa>(isa: S, groups: &[&Weighting; LANES / GROUP], tap: usize) -> Floats<S> {
+    Floats::new(isa, lanes!(|g| bytemuck::cast(groups[g][tap])))
 }
 
 /// History keeps only the upper half of a float, so that it takes little of a GPU's shared memory.
 #[inline(always)]
-fn upper_half(value: f32) -> f32 {
-    f32::from_bits(value.to_bits() & 0xffff_0000)
+fn upper_half<S: Isa>(values: Floats<S>) -> Floats<S> {
+    (values.bits::<u32>() & 0xffff_0000).bits()
 }
 
 #[inline(always)]
@@ -236,95 +230,75 @@ fn nearness(offset: Offset) -> f32 {
 }
 
 #[inline(always)]
-pub fn code(job: &mut Job, weights: &Weights, plans: &[Plan]) {
+pub fn code<S: Isa>(isa: S, job: &mut Job, weights: &Weights, plans: &[Plan]) {
     let Some(plan) = plans.iter().find(|plan| (plan.size, plan.style) == (job.tile.extents(), job.tile.coding.style))
     else {
         return;
     };
-    let ([depth, height, _], zero) = (plan.size, [0.0; LANES]);
+    let ([depth, height, _], zero) = (plan.size, Floats::<S>::splat(isa, 0.0));
     let (encoding, mixed, fitted) = (job.coder.encoding, job.tile.coding.mixed != 0, weights.fitted);
     let references = &job.references[..weights.references.len()];
     let kept = if depth > 1 { 2 * plan.period + 4 } else { 0 }.max(LANES + 1);
-    let [mut values, mut sizes, mut advantages] = [kept; 3].map(Tape::new);
-    let [mut sources, mut guesses] = [LANES + 1; 2].map(Tape::new);
-    let (mut source, mut guess) = (zero, zero);
+    let [mut values, mut sizes, mut advantages] = [kept; 3].map(|kept| Tape::new(isa, kept));
+    let [mut sources, mut guesses] = [LANES + 1; 2].map(|kept| Tape::new(isa, kept));
+    let table = plan.groups.rows::<GROUP>().as_chunks::<{ OWN_TAPS + 1 }>().0;
 
     // Each row enters a step early, so that its stores have landed when the step needs them.
     for step in 0..=plan.steps.len() {
+        let (mut source, mut smooth, mut advantage) = (zero, zero, zero);
         if encoding || mixed {
             source = sources.skewed();
-            sources.push(plan.row(step).map_or(&zero, |[z, y]| &job.values[z * height + y]));
-        }
-        if !references.is_empty() {
-            guess = guesses.skewed();
-            guesses.push(&match plan.row(step) {
-                Some([z, y]) => plan.guess(references, z, y),
+            sources.push(match plan.row(step) {
+                Some([z, y]) => Floats::load(isa, &job.values[z * height + y]),
                 None => zero,
             });
         }
-        let Some(groups) = step.checked_sub(1).map(|step| &plan.steps[step]) else { continue };
-        let table = plan.groups.rows::<GROUP>().as_chunks::<{ OWN_TAPS + 1 }>().0;
-        let groups = [
-            &table[groups[0] as usize],
-            &table[groups[1] as usize],
-            &table[groups[2] as usize],
-            &table[groups[3] as usize],
-        ];
-        let norm: Row =
-            bytemuck::cast([groups[0][OWN_TAPS], groups[1][OWN_TAPS], groups[2][OWN_TAPS], groups[3][OWN_TAPS]]);
+        if !references.is_empty() {
+            smooth = guesses.skewed();
+            guesses.push(match plan.row(step) {
+                Some([z, y]) => plan.guess(isa, references, z, y),
+                None => zero,
+            });
+        }
+        let Some(&[a, b, c, d]) = step.checked_sub(1).map(|step| &plan.steps[step]) else { continue };
+        let groups = [&table[a as usize], &table[b as usize], &table[c as usize], &table[d as usize]];
+        let norm = weights_on(isa, &groups, OWN_TAPS);
 
-        let (mut smooth, mut advantage) = (guess, zero);
         if fitted {
-            if depth > 1 {
-                smooth = values.filter(plan, 0..EARLIER_PLANE_TAPS, &groups, smooth);
-            }
-            smooth = values.filter(plan, EARLIER_PLANE_TAPS..OWN_TAPS, &groups, smooth);
-            advantage = advantages.sum(plan, &FACES, |_| 1.0);
+            smooth = values.filter(plan, if depth > 1 { 0 } else { EARLIER_PLANE_TAPS }, &groups, smooth);
         }
         let plain = values.sum(plan, &CORNER, |offset| if radius2(offset) == 2 { -1.0 } else { 1.0 });
         let size_sum = sizes.sum(plan, &NEAR, nearness);
-        let smooth: Row = if fitted { lanes!(|x| clamp(smooth[x], -PLANE_LIMIT, PLANE_LIMIT)) } else { plain };
-        // Each cell leans on whichever of the two predictors has missed less around it.
-        let prediction: Row = lanes!(|x| {
-            let trust = clamp((advantage[x] / (size_sum[x] + CALM)).mul_add(TRUST, 1.0), 0.0, 1.0);
-            clamp(trust.mul_add(smooth[x] - plain[x], plain[x]), -PLANE_LIMIT, PLANE_LIMIT)
-        });
-        let scale: Row = lanes!(|x| DISAGREEMENT.mul_add((smooth[x] - plain[x]).abs(), size_sum[x] * norm[x]));
-
-        let nearest: Row = lanes!(|x| prediction[x].round_ties_even());
-        let sign: Row = lanes!(|x| 1f32.copysign(prediction[x] - nearest[x]));
-        let contexts: Words = lanes!(|x| {
-            let (level, lean) = (level(scale[x]), truncate((8.0 * (prediction[x] - nearest[x]).abs()).ceil()) as u32);
-            let leaning = LEANING_MISS[0].at(lean.wrapping_sub(1).wrapping_mul(LEANING_LEVELS).wrapping_add(level), 0);
-            let context = if (level < LEANING_LEVELS) & (lean > 0) { leaning } else { MISS.at_level(level) };
-            if (norm[x] > 0.0) & !source[x].is_nan() { context } else { IDLE }
-        });
-        let mut value = source;
-        if encoding {
-            job.coder.numbers(&contexts, &lanes!(|x| zigzag(truncate((source[x] - nearest[x]) * sign[x]))));
-        } else {
-            let misses = job.coder.numbers(&contexts, &contexts);
-            value = lanes!(|x| (unzigzag(misses[x]) as f32).mul_add(sign[x], nearest[x]));
+        let (mut prediction, mut scale) = (plain, size_sum * norm);
+        if fitted {
+            (smooth, advantage) = (smooth.clamp(-PLANE_LIMIT, PLANE_LIMIT), advantages.sum(plan, &FACES, |_| 1.0));
+            // Each cell leans on whichever of the two predictors has missed less around it.
+            let trust = (advantage / (size_sum + CALM)).mul_add(TRUST, 1.0).clamp(0.0, 1.0);
+            prediction = trust.mul_add(smooth - plain, plain);
+            scale = (smooth - plain).abs().mul_add(DISAGREEMENT, scale);
         }
+        let prediction = prediction.clamp(-PLANE_LIMIT, PLANE_LIMIT);
+
+        let nearest = prediction.round();
+        let (sign, levels) = ((prediction - nearest).signing(1.0), levels(scale));
+        let lean = ((prediction - nearest).abs() * 8.0).ceil().to_ints();
+        let leaning = (lean * LEANING_LEVELS + levels + (LEANING_MISS[0].first - LEANING_LEVELS)) << CONTEXT_SHIFT;
+        let live = zero.less(norm) & source.equal(source);
+        let contexts = leaning.or_else(levels.less(LEANING_LEVELS) & !lean.equal(0), MISS.at_levels(levels)).only(live);
+        let misses = job.coder.row(isa, contexts, ((source - nearest) * sign).truncate().zigzag());
+        let value = if encoding { source } else { misses.unzigzag().to_floats().mul_add(sign, nearest) };
+
         // A masked cell continues its neighbours.
-        let filler = if mixed { values.sum(plan, &NEAR, nearness) } else { zero };
-        values.push(&lanes!(|x| if contexts[x] != IDLE { value[x] } else { (filler[x] * norm[x]).round_ties_even() }));
-        sizes.push(&lanes!(|x| upper_half(if contexts[x] != IDLE {
-            (value[x] - prediction[x]).abs()
-        } else {
-            size_sum[x] * norm[x]
-        })));
+        let filler = if mixed { (values.sum(plan, &NEAR, nearness) * norm).round() } else { zero };
+        values.push(value.or_else(live, filler));
+        sizes.push(upper_half((value - prediction).abs().or_else(live, size_sum * norm)));
         if fitted {
             // The advantage remembers some of its own past, which widens its neighbourhood at no cost.
-            let gain: Row = lanes!(|x| (value[x] - plain[x]).abs() - (value[x] - smooth[x]).abs());
-            advantages.push(&lanes!(|x| if contexts[x] != IDLE {
-                upper_half(MEMORY.mul_add(advantage[x], (1.0 - 3.0 * MEMORY) * gain[x]))
-            } else {
-                0.0
-            }));
+            let gain = (value - plain).abs() - (value - smooth).abs();
+            advantages.push(upper_half(advantage.mul_add(MEMORY, gain * (1.0 - 3.0 * MEMORY))).only(live));
         }
         if let Some([z, y]) = step.checked_sub(LANES).and_then(|row| plan.row(row)).filter(|_| !encoding || mixed) {
-            job.values[z * height + y] = values.straightened();
+            job.values[z * height + y] = values.straightened().array();
         }
     }
 }

@@ -1,7 +1,9 @@
 //! The separable transform of a tile, in place. A line is folded into its even and odd parts, which halves the work.
 
 use super::Job;
-use super::lanes::{Row, add_scaled, lanes, lanes_where, pinned};
+use super::isa::Isa;
+use super::lanes::{Row, add_scaled, lanes, pinned};
+use super::vector::Floats;
 use crate::codec::grid::LANES;
 use crate::codec::model::transform::{HALF, Matrices};
 
@@ -30,7 +32,7 @@ fn combine(weights: &[Half; HALF], rows: &[Row; HALF], count: usize, sums: &mut 
 }
 
 fn transposed(weights: &Weights) -> Weights {
-    weights.map(|matrix| std::array::from_fn(|i| matrix.map(|vector| vector[i])))
+    lanes!(|parity| lanes!(|i| lanes!(|k| weights[parity][k][i])))
 }
 
 /// Room for one line of rows, folded.
@@ -95,17 +97,16 @@ fn combine_along(weights: &Weights, inputs: &[[Half; 2]; 2]) -> [[Half; 2]; 2] {
 }
 
 #[inline(always)]
-fn analyse_along(rows: &mut [Row], n: usize, weights: &Weights, swapped: bool) {
+fn analyse_along<S: Isa>(isa: S, rows: &mut [Row], n: usize, weights: &Weights, swapped: bool) {
     for pair in rows.chunks_mut(2) {
         let mut parts = [[[0.0; HALF]; 2]; 2];
         for (row, parts) in pair.iter().zip(&mut parts) {
-            let last: Half = *row[n.clamp(HALF, LANES) - HALF..].first_chunk().unwrap_or(&[0.0; HALF]);
-            let mut back: Half = *pinned(&lanes!(|i| last[HALF - 1 - i]));
-            if n < HALF {
-                back = *pinned(&lanes!(|i| row[(n - 1).saturating_sub(i) % LANES]));
-            }
-            let (sums, differences) = (lanes!(|i| row[i] + back[i]), lanes!(|i| row[i] - back[i]));
-            (parts[usize::from(swapped)], parts[usize::from(!swapped)]) = (sums, differences);
+            let front = Floats::<S, 2>::load(isa, row);
+            let back = match n.checked_sub(HALF) {
+                Some(first) => Floats::load(isa, &row[first..]).reversed(),
+                None => Floats::load(isa, &std::array::from_fn::<_, HALF, _>(|i| row[(n - 1).saturating_sub(i)])),
+            };
+            (parts[usize::from(swapped)], parts[usize::from(!swapped)]) = ((front + back).array(), (front - back).array());
         }
         for (row, [even, odd]) in pair.iter_mut().zip(&combine_along(weights, &parts)) {
             let pairs: [[f32; 2]; HALF] = lanes!(|m| [even[m], odd[m]]);
@@ -143,7 +144,7 @@ fn source_row(job: &Job, z: usize, y: usize) -> usize {
 }
 
 #[inline(always)]
-pub fn analyse(job: &mut Job, guess: bool, matrices: &Matrices) {
+pub fn analyse<S: Isa>(isa: S, job: &mut Job, guess: bool, matrices: &Matrices) {
     let ([nz, ny, nx], width) = (job.room.cube.map(|n| n as usize), job.tile.size[2] as usize);
     let whole = job.tile.rows() == nz * ny && width == nx;
     let sources: Vec<_> = (0..if whole { 0 } else { nz * ny }).map(|row| source_row(job, row / ny, row % ny)).collect();
@@ -163,7 +164,7 @@ pub fn analyse(job: &mut Job, guess: bool, matrices: &Matrices) {
     let swapped = |axis: u32| matrices.swapped == axis;
     let (along, mut room) = (transposed(&matrices.weights[2]), [0, 1].map(|_| Folded([[[0.0; LANES]; HALF]; 2])));
     for plane in rows.chunks_mut(ny) {
-        analyse_along(plane, nx, &along, swapped(2));
+        analyse_along(isa, plane, nx, &along, swapped(2));
         analyse_across(plane, 1, ny, &matrices.weights[1], swapped(1), &mut room);
     }
     for y in 0..if job.room.flat == 0 { ny } else { 0 } {
@@ -172,7 +173,7 @@ pub fn analyse(job: &mut Job, guess: bool, matrices: &Matrices) {
 }
 
 #[inline(always)]
-pub fn synthesise(job: &mut Job, matrices: &Matrices) {
+pub fn synthesise<S: Isa>(isa: S, job: &mut Job, matrices: &Matrices) {
     let ([nz, ny, nx], [depth, height, _]) = (job.room.cube.map(|n| n as usize), job.tile.extents());
     let rows = &mut job.values[..nz * ny];
     let ([across_z, across_y], mut room) =
@@ -180,7 +181,7 @@ pub fn synthesise(job: &mut Job, matrices: &Matrices) {
     let mut planes = 0;
     for (z, plane) in rows.chunks_mut(ny).enumerate() {
         let mut used = ny;
-        while used > 0 && lanes_where!(|x| plane[used - 1][x] != 0.0) == 0 {
+        while used > 0 && Floats::<S>::load(isa, &plane[used - 1]).equal(0.0).ballot() == u32::MAX {
             used -= 1;
         }
         if used > 0 {

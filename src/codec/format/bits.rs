@@ -3,7 +3,6 @@
 
 use bitstream_io::{BitRead, BitReader, BitWrite, BitWriter, LittleEndian};
 
-use crate::codec::exact::{unzigzag, zigzag};
 use crate::{Error, Result};
 
 pub enum Bits<'a> {
@@ -140,4 +139,14 @@ impl History {
         });
         bits.sum()
     }
+}
+
+/// Orders integers as 0, 1, -1, 2, -2 and so on.
+fn zigzag(value: i32) -> u32 {
+    let negated = value.wrapping_neg();
+    (negated << 1 ^ negated >> 31) as u32
+}
+
+fn unzigzag(code: u32) -> i32 {
+    ((code >> 1) as i32 ^ -((code & 1) as i32)).wrapping_neg()
 }

@@ -195,9 +195,11 @@ impl TableCodes {
 impl Tables {
     /// Each token's `frequency << 16 | first slot`, context by context.
     pub fn symbols(&self) -> impl Iterator<Item = u32> {
-        self.0
-            .iter()
-            .flat_map(|sums| sums.windows(2).map(|pair| u32::from(pair[1] - pair[0]) << 16 | u32::from(pair[0])))
+        (0..self.0.len()).flat_map(|context| self.symbols_of(context))
+    }
+
+    pub fn symbols_of(&self, context: usize) -> impl Iterator<Item = u32> {
+        self.0[context].windows(2).map(|pair| u32::from(pair[1] - pair[0]) << 16 | u32::from(pair[0]))
     }
 
     /// The bits that these symbols take.
