@@ -33,7 +33,7 @@ struct Cells {
 struct Pass {
     Cells cells;
     Mapping mapping;
-    unsigned member, values[3], extra[2], references, followed;
+    unsigned member, values[3], extra[2], followed, unused;
 };
 
 struct Room {

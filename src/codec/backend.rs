@@ -152,10 +152,9 @@ pub struct Pass {
     /// Interpolation's misses in the last component; then those in the one before, to be replaced by this one's.
     /// The other codecs keep a guess in the second.
     pub extra: [u32; 2],
-    /// How many components come before this one, up to two.
-    pub references: u32,
     /// Whether a component comes after this one.
     pub followed: u32,
+    pub unused: u32,
 }
 
 /// The scratch memory of a batch.
@@ -182,11 +181,20 @@ pub struct Room {
 }
 
 impl Room {
+    /// The bytes of the planes, the lattices, the records and the classes.
+    pub fn parts(&self) -> [usize; 4] {
+        let Self { encoding, tiles, blocks, members, planes, rows, has_classes, lattices, records, .. } = *self;
+        let lanes = tiles as usize * LANES;
+        [
+            4 * lanes * (planes * rows) as usize,
+            4 * (blocks as usize * lattices as usize).next_multiple_of(LANES),
+            4 * lanes * (encoding * members * (records + 1)) as usize,
+            lanes * (has_classes * rows) as usize,
+        ]
+    }
+
     pub fn bytes(&self) -> usize {
-        let [tiles, rows] = [self.tiles, self.rows].map(|n| n as usize);
-        let floats = self.planes as usize * rows + (self.encoding * self.members * self.records) as usize;
-        tiles * LANES * (4 * floats + rows * self.has_classes as usize)
-            + 4 * self.blocks as usize * self.lattices as usize
+        self.parts().iter().sum()
     }
 }
 

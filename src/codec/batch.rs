@@ -36,9 +36,14 @@ impl Prepared {
         Self { model, ..Self::default() }
     }
 
+    /// Drops the derived forms, which are a hundred times the model's size.
+    pub fn shrink(&mut self) {
+        (self.weights, self.transforms) = Default::default();
+    }
+
     /// The model, to be changed.
     pub fn edit(&mut self) -> &mut Model {
-        (self.weights, self.transforms) = Default::default();
+        self.shrink();
         &mut self.model
     }
 
@@ -210,8 +215,8 @@ impl<'a> Batch<'a> {
                 false => [0, 1, 2].map(|back| if back <= c { (c - back) % 3 } else { 4 }),
             },
             extra: [values + (c + 1) % 2, values + c % 2],
-            references: self.subject.references(component) as u32,
             followed: (component + 1 < components).into(),
+            unused: 0,
         }
     }
 

@@ -133,9 +133,8 @@ impl Job<'_, '_, '_> {
         loop {
             let written = self.write(&self.relative(|c| searches[c].share()), true)?;
             let mut done = true;
-            for ((search, square), half) in searches.iter_mut().zip(&written.mean_squares).zip(&self.half_ranges) {
-                let excess =
-                    if *square > 0.0 { 0.5 * log2(*square) - log2(*half) - 1.0 - allowed + 1e-6 } else { -CLOSE };
+            for (search, &rms_share) in searches.iter_mut().zip(&written.rms_shares) {
+                let excess = if rms_share > 0.0 { log2(rms_share) + search.at - allowed + 1e-6 } else { -CLOSE };
                 done &= search.is_done(excess);
             }
             if done {

@@ -17,7 +17,7 @@ use crate::error::require;
 use crate::{Field, FieldMut, Region, Result};
 
 /// Fits are kept for this many names; past that, all are dropped and made again as needed.
-const KEPT_FITS: usize = 1024;
+const KEPT_FITS: usize = 1 << 14;
 /// A stream is verified this many bytes at a time.
 const VERIFIED_BYTES: u64 = 1 << 28;
 
@@ -160,7 +160,8 @@ impl Compressor {
         let bytes = self.devices.run(Memory::of(field)?, field.bytes(), |session| {
             compress::compress(session, field, options, aid, &mut fit, sink)
         })?;
-        if let (Some(name), Some(fit)) = (&options.name, fit) {
+        if let (Some(name), Some(mut fit)) = (&options.name, fit) {
+            fit.prepared.shrink();
             if self.fits.len() >= KEPT_FITS {
                 self.fits.clear();
             }

@@ -11,10 +11,11 @@ use super::session::{Session, Sink};
 use super::{Effort, max_stream_bytes};
 use crate::{Field, Region, Result};
 
-/// A stream that has been written, and if its errors were measured, each component's mean squared error.
 pub struct Written {
     pub bytes: usize,
-    pub mean_squares: Vec<f64>,
+    /// If errors were measured, each component's root mean square error over its bound. The error's own square could
+    /// overflow or vanish.
+    pub rms_shares: Vec<f64>,
 }
 
 /// Gathers what the directory says of the chunks as they are written.
@@ -87,7 +88,7 @@ pub fn coded(
         Effort::Best => u32::MAX,
     };
     let mut errors = vec![(0.0f64, 0u128, 0u64); plan.components()];
-    session.backend.set_tables(&fit.tables)?;
+    session.backend.set_tables(&fit.prepared.model.tables.expand())?;
     let (chunks, count): (Vec<_>, _) = (subject.grid.chunks().collect(), session.chunks_per_batch(&subject)?);
     for (number, blocks) in chunks.chunks(count).enumerate() {
         let packed = until_it_fits(|| {
@@ -119,11 +120,9 @@ pub fn coded(
     }
     errors.retain(|_| measure);
     writer.directory.errors = errors.iter().map(|error| error.0).collect();
-    let mean_squares = errors.iter().zip(&plan.mappings).map(|(&(_, squares, cells), mapping)| {
-        squares as f64 / SQUARE_UNITS / cells.max(1) as f64 * mapping.bound * mapping.bound
-    });
+    let rms_shares = errors.iter().map(|&(_, squares, cells)| (squares as f64 / SQUARE_UNITS / cells.max(1) as f64).sqrt());
     let most = (header.field_bytes() + 256).min(max_stream_bytes(header.field_bytes()));
-    Ok(writer.close(most)?.map(|bytes| Written { bytes, mean_squares: mean_squares.collect() }))
+    Ok(writer.close(most)?.map(|bytes| Written { bytes, rms_shares: rms_shares.collect() }))
 }
 
 /// Stores a field's values as they are.
@@ -152,5 +151,5 @@ pub fn verbatim(session: &mut Session, header: &Header, field: &Field, sink: &mu
     }
     let bytes = writer.close(max_stream_bytes(header.field_bytes()))?;
     let outgrown = || crate::Error::new(crate::ErrorKind::Internal, "a verbatim stream outgrew its limit");
-    Ok(Written { bytes: bytes.ok_or_else(outgrown)?, mean_squares: vec![0.0; header.components] })
+    Ok(Written { bytes: bytes.ok_or_else(outgrown)?, rms_shares: vec![0.0; header.components] })
 }

@@ -24,6 +24,9 @@ const AS_LEFT: u32 = 4;
 const WHOLE: u32 = 5;
 const NEGATED: u32 = 6;
 
+/// Adding this to a whole number puts it in the low bits, which is quicker than a cast.
+const WHOLE_IN_LOW_BITS: f64 = (1u64 << 52) as f64;
+
 /// A row after its details.
 #[derive(Clone, Copy)]
 struct Detailed {
@@ -73,12 +76,12 @@ fn measure<T: Element>(job: &mut Job, row: usize, count: usize, decoded: &[T; LA
     let (errors, bound) = (pinned(errors), job.pass.mapping.bound);
     let squares: &[f64; LANES] = &lanes!(|x| {
         let share = select_unpredictable(errors[x] > 0.0, errors[x] / bound, 0.0);
-        (share * share * SQUARE_UNITS).ceil()
+        (share * share * SQUARE_UNITS).ceil() + WHOLE_IN_LOW_BITS
     });
     let packed = &mut job.coder.state.packed;
     // Errors are not negative, so their bits are in their order.
     packed.max_error = f64::from_bits(errors.iter().fold(packed.max_error.to_bits(), |most, e| most.max(e.to_bits())));
-    packed.squares += pinned(squares).iter().map(|&square| square as u64).sum::<u64>();
+    packed.squares += pinned(squares).iter().map(|square| square.to_bits() - WHOLE_IN_LOW_BITS.to_bits()).sum::<u64>();
     packed.unmasked += counted.count_ones();
 }
 

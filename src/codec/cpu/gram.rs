@@ -1,12 +1,26 @@
-//! Weighted Gram matrices of samples, each entry summed in the order of the samples.
+//! Samples of planes, and their weighted Gram matrices, each entry summed in the order of the samples.
 
 use super::lanes::lanes;
-use crate::codec::backend::Gram;
+use super::scratch::Plane;
+use crate::codec::backend::{Column, Gram, Probe};
+use crate::codec::grid::LANES;
 
 const ROWS: usize = 4;
 const COLUMNS: usize = 8;
 /// Samples that are widened at a time, so that they stay in cache.
 const STRETCH: usize = 32;
+
+/// Planes have `rows` rows for each tile.
+pub fn sample(planes: &[Plane], rows: u32, probes: &[Probe], columns: &[Column], samples: &mut [f32]) {
+    let source = |column: &Column| (planes[column.plane as usize].rows().as_flattened(), column.offset as isize);
+    let sources: Vec<_> = columns.iter().map(|column| (source(column), u32::from(column.relative != 0).wrapping_neg())).collect();
+    for (probe, sample) in probes.iter().zip(samples.chunks_mut(columns.len())) {
+        let cell = (probe.tile * rows) as usize * LANES + probe.cell as usize;
+        for (value, &((plane, offset), relative)) in sample.iter_mut().zip(&sources) {
+            *value = plane[cell.wrapping_add_signed(offset)] - f32::from_bits(plane[cell].to_bits() & relative);
+        }
+    }
+}
 
 #[inline(always)]
 fn weight(gram: &Gram, filter: &[[f32; COLUMNS]], sample: &[f32]) -> f32 {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use super::Job;
 use super::coder::{level, levels};
 use super::isa::Isa;
-use super::lanes::{Row, Words, lanes, prefetch};
+use super::lanes::{Row, Words, forgotten, lanes, prefetch};
 use super::vector::{Floats, Ints};
 use crate::codec::backend::{Room, Tile, mode};
 use crate::codec::contexts::{IDLE, STAGE_MISS, STAGE_ROW};
@@ -130,7 +130,8 @@ impl<'a> Part<'a> {
         let (row, first) = (&mut plane[line.row], self.first_lane);
         if self.stage.level == 0 && first < 2 && line.real == HALF {
             let own = (Ints::indices(isa) & 1).equal(first as u32);
-            return *row = Floats::doubled(values).or_else(own, Floats::load(isa, row)).array();
+            let merged = Floats::doubled(values).or_else(own, Floats::load(isa, row));
+            return *forgotten(row) = merged.array();
         }
         for (i, value) in values.array::<HALF>().into_iter().enumerate().take(line.real) {
             row[(first + (i << (self.stage.level + 1))) % LANES] = value;

@@ -53,6 +53,12 @@ pub fn pinned<T>(value: &T) -> &T {
     std::hint::black_box(value)
 }
 
+/// Hides what a place holds. The compiler would store a choice between that and a new value with a mask, which is slow.
+#[inline(always)]
+pub fn forgotten<T>(place: &mut T) -> &mut T {
+    std::hint::black_box(place)
+}
+
 /// A bit for each lane where the word is not zero.
 #[inline(always)]
 pub fn ballot(words: &Words) -> u32 {

@@ -17,6 +17,7 @@ mod predictor;
 mod rans;
 mod rows;
 mod scratch;
+mod survey;
 mod transform;
 mod vector;
 
@@ -200,16 +201,16 @@ impl Backend for CpuBackend {
     fn survey(&mut self, tiles: &[Tile], cells: &Cells, fill: f64, thorough: bool) -> Result<Vec<Survey>> {
         let side_by_side = tiles.chunk_by(Tile::is_followed_by).flat_map(|run| run.chunks(SIDE_BY_SIDE));
         let surveys = self.cpu.map(side_by_side, |tiles| match cells.double {
-            0 => simd!(self.cpu, |_| cells::survey::<f32>(tiles, cells, fill, thorough)),
-            _ => simd!(self.cpu, |_| cells::survey::<f64>(tiles, cells, fill, thorough)),
+            0 => simd!(self.cpu, |_| survey::extremes::<f32>(tiles, cells, fill, thorough)),
+            _ => simd!(self.cpu, |_| survey::extremes::<f64>(tiles, cells, fill, thorough)),
         });
         Ok(surveys.concat())
     }
 
     fn roughness(&mut self, tiles: &[Tile], cells: &Cells, mapping: &Mapping) -> Result<Vec<Roughness>> {
         Ok(self.cpu.map(tiles, |tile| match cells.double {
-            0 => simd!(self.cpu, |_| cells::roughness::<f32>(tile, cells, mapping)),
-            _ => simd!(self.cpu, |_| cells::roughness::<f64>(tile, cells, mapping)),
+            0 => simd!(self.cpu, |_| survey::roughness::<f32>(tile, cells, mapping)),
+            _ => simd!(self.cpu, |_| survey::roughness::<f64>(tile, cells, mapping)),
         }))
     }
 
@@ -289,25 +290,14 @@ impl Backend for CpuBackend {
         };
         // Longer samples from before stay, so that their room is not cleared again.
         samples.resize(samples.len().max(probes.len() * each), 0.0);
-        let planes = self.planes.each_ref().map(|plane| plane.rows().as_flattened());
-        self.cpu.map(probes.chunks(256).zip(samples.chunks_mut(256 * each)), |(probes, samples)| {
-            for (probe, sample) in probes.iter().zip(samples.chunks_mut(each)) {
-                match sampler {
-                    Sampler::Planes(columns) => {
-                        let cell = (probe.tile * self.room.rows) as usize * LANES + probe.cell as usize;
-                        for (value, column) in sample.iter_mut().zip(columns) {
-                            let plane = planes[column.plane as usize];
-                            let origin = if column.relative != 0 { plane[cell] } else { 0.0 };
-                            *value = plane[cell.wrapping_add_signed(column.offset as isize)] - origin;
-                        }
-                    }
-                    Sampler::Stage(pass, stage) => {
-                        let tile = &self.tiles_of(pass)[probe.tile as usize];
-                        let planes =
-                            [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
-                        let part = interpolation::Part::new(&self.room, tile, stage, *shared);
-                        simd!(self.cpu, |isa| interpolation::sample(isa, &part, pass.mapping.reach, planes, probe.cell, sample));
-                    }
+        self.cpu.map(probes.chunks(256).zip(samples.chunks_mut(256 * each)), |(probes, samples)| match sampler {
+            Sampler::Planes(columns) => gram::sample(&self.planes, self.room.rows, probes, columns, samples),
+            Sampler::Stage(pass, stage) => {
+                for (probe, sample) in probes.iter().zip(samples.chunks_mut(each)) {
+                    let tile = &self.tiles_of(pass)[probe.tile as usize];
+                    let planes = [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
+                    let (part, reach) = (interpolation::Part::new(&self.room, tile, stage, *shared), pass.mapping.reach);
+                    simd!(self.cpu, |isa| interpolation::sample(isa, &part, reach, planes, probe.cell, sample));
                 }
             }
         });

@@ -13,7 +13,7 @@ use crate::codec::contexts::{CONTEXT_SHIFT, LEANING_LEVELS, LEANING_MISS, MISS};
 use crate::codec::grid::{LANES, Triple};
 use crate::codec::mapping::PLANE_LIMIT;
 use crate::codec::model::predictor::{
-    CLASSES, CORNER, EARLIER_PLANE_TAPS, FACES, NEAR, OWN, OWN_TAPS, Weights, class_of,
+    CLASSES, CORNER, EARLIER_PLANE_TAPS, FACES, NEAR, OWN, OWN_TAPS, Weights, class_of, lorenzo,
 };
 use crate::codec::model::{Offset, radius2};
 
@@ -82,10 +82,10 @@ impl Plan {
         let mut references = Aligned::new(20 * used * 27 * LANES);
         for (index, row) in references.rows_mut::<LANES>()[..20 * used * 27].iter_mut().enumerate() {
             let (class, reference, tap) = (5 * (index / (27 * used)), index / 27 % used, index % 27);
-            let guessed = |x: usize| (x + 1).checked_sub(tap % 3).filter(|&guessed| guessed < width && x < width);
             let weights = &weights.references[reference][first_class + class..];
-            let weights: [f32; 5] = lanes!(|kind| weights[kind][tap]);
-            *row = lanes!(|x| guessed(x).map_or(0.0, |guessed| weights[across[guessed]]));
+            // A cell's part goes to the cell on its right, to itself, or to the one on its left.
+            let (skipped, kinds) = (usize::from(tap % 3 == 2), &across[..width][usize::from(tap % 3 == 0)..]);
+            row[skipped..width].iter_mut().zip(kinds).for_each(|(weight, &kind)| *weight = weights[kind][tap]);
         }
         let plan = Self { size, style, period, rows, distances: [0; OWN_TAPS], steps, groups, references };
         Self { distances: OWN.map(|offset| plan.distance(offset)), ..plan }
@@ -267,7 +267,7 @@ pub fn code<S: Isa>(isa: S, job: &mut Job, weights: &Weights, plans: &[Plan]) {
         if fitted {
             smooth = values.filter(plan, if depth > 1 { 0 } else { EARLIER_PLANE_TAPS }, &groups, smooth);
         }
-        let plain = values.sum(plan, &CORNER, |offset| if radius2(offset) == 2 { -1.0 } else { 1.0 });
+        let plain = values.sum(plan, &CORNER, lorenzo);
         let size_sum = sizes.sum(plan, &NEAR, nearness);
         let (mut prediction, mut scale) = (plain, size_sum * norm);
         if fitted {

@@ -3,6 +3,7 @@
 use super::Job;
 use super::isa::Isa;
 use super::lanes::{Row, add_scaled, lanes, pinned};
+use super::scratch::Aligned;
 use super::vector::Floats;
 use crate::codec::grid::LANES;
 use crate::codec::model::transform::{HALF, Matrices};
@@ -36,8 +37,12 @@ fn transposed(weights: &Weights) -> Weights {
 }
 
 /// Room for one line of rows, folded.
-#[repr(align(64))]
-struct Folded([[Row; HALF]; 2]);
+type Folded = [[Row; HALF]; 2];
+
+#[inline(always)]
+fn folded(room: &mut Aligned) -> &mut [Folded; 2] {
+    bytemuck::from_bytes_mut(bytemuck::cast_slice_mut(room.rows_mut::<LANES>()))
+}
 
 #[inline(always)]
 fn analyse_across(
@@ -51,13 +56,13 @@ fn analyse_across(
     let half = n.div_ceil(2);
     for i in 0..half {
         let (a, b) = (&rows[i * stride], &rows[(n - 1 - i) * stride]);
-        parts.0[usize::from(swapped)][i] = lanes!(|x| a[x] + b[x]);
-        parts.0[usize::from(!swapped)][i] = lanes!(|x| a[x] - b[x]);
+        parts[usize::from(swapped)][i] = lanes!(|x| a[x] + b[x]);
+        parts[usize::from(!swapped)][i] = lanes!(|x| a[x] - b[x]);
     }
     for parity in 0..2 {
-        combine(&weights[parity], &parts.0[parity], half, &mut sums.0[parity], half);
+        combine(&weights[parity], &parts[parity], half, &mut sums[parity], half);
     }
-    (0..n).for_each(|k| rows[k * stride] = sums.0[k % 2][k / 2]);
+    (0..n).for_each(|k| rows[k * stride] = sums[k % 2][k / 2]);
 }
 
 /// Only the first `used` coefficients may differ from zero.
@@ -70,12 +75,12 @@ fn synthesise_across(
     weights: &Weights,
     [parts, sums]: &mut [Folded; 2],
 ) {
-    (0..used).for_each(|k| parts.0[k % 2][k / 2] = rows[k * stride]);
+    (0..used).for_each(|k| parts[k % 2][k / 2] = rows[k * stride]);
     for parity in 0..2 {
-        combine(&weights[parity], &parts.0[parity], (used + 1 - parity) / 2, &mut sums.0[parity], n.div_ceil(2));
+        combine(&weights[parity], &parts[parity], (used + 1 - parity) / 2, &mut sums[parity], n.div_ceil(2));
     }
     for i in 0..n.div_ceil(2) {
-        let (even, odd) = (&sums.0[0][i], &sums.0[1][i]);
+        let (even, odd) = (&sums[0][i], &sums[1][i]);
         rows[(n - 1 - i) * stride] = lanes!(|x| even[x] - odd[x]);
         rows[i * stride] = lanes!(|x| even[x] + odd[x]);
     }
@@ -162,13 +167,13 @@ pub fn analyse<S: Isa>(isa: S, job: &mut Job, guess: bool, matrices: &Matrices) 
         rows[row] = lanes!(|x| if x < nx { rows[source][mirror(x, width)] } else { 0.0 });
     }
     let swapped = |axis: u32| matrices.swapped == axis;
-    let (along, mut room) = (transposed(&matrices.weights[2]), [0, 1].map(|_| Folded([[[0.0; LANES]; HALF]; 2])));
+    let (along, mut room) = (transposed(&matrices.weights[2]), Aligned::new(4 * HALF * LANES));
     for plane in rows.chunks_mut(ny) {
         analyse_along(isa, plane, nx, &along, swapped(2));
-        analyse_across(plane, 1, ny, &matrices.weights[1], swapped(1), &mut room);
+        analyse_across(plane, 1, ny, &matrices.weights[1], swapped(1), folded(&mut room));
     }
     for y in 0..if job.room.flat == 0 { ny } else { 0 } {
-        analyse_across(&mut rows[y..], ny, nz, &matrices.weights[0], swapped(0), &mut room);
+        analyse_across(&mut rows[y..], ny, nz, &matrices.weights[0], swapped(0), folded(&mut room));
     }
 }
 
@@ -177,7 +182,7 @@ pub fn synthesise<S: Isa>(isa: S, job: &mut Job, matrices: &Matrices) {
     let ([nz, ny, nx], [depth, height, _]) = (job.room.cube.map(|n| n as usize), job.tile.extents());
     let rows = &mut job.values[..nz * ny];
     let ([across_z, across_y], mut room) =
-        ([0, 1].map(|a| transposed(&matrices.weights[a])), [0, 1].map(|_| Folded([[[0.0; LANES]; HALF]; 2])));
+        ([&transposed(&matrices.weights[0]), &transposed(&matrices.weights[1])], Aligned::new(4 * HALF * LANES));
     let mut planes = 0;
     for (z, plane) in rows.chunks_mut(ny).enumerate() {
         let mut used = ny;
@@ -186,13 +191,13 @@ pub fn synthesise<S: Isa>(isa: S, job: &mut Job, matrices: &Matrices) {
         }
         if used > 0 {
             synthesise_along(&mut plane[..used], nx, &matrices.weights[2]);
-            synthesise_across(plane, 1, ny, used, &across_y, &mut room);
+            synthesise_across(plane, 1, ny, used, across_y, folded(&mut room));
             planes = z + 1;
         }
     }
     if job.room.flat == 0 {
         for y in 0..ny {
-            synthesise_across(&mut rows[y..], ny, nz, planes, &across_z, &mut room);
+            synthesise_across(&mut rows[y..], ny, nz, planes, across_z, folded(&mut room));
         }
         for z in 1..if height < ny { depth } else { 0 } {
             rows.copy_within(z * ny..z * ny + height, z * height);

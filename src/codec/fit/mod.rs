@@ -14,7 +14,6 @@ use self::sample::Sample;
 use super::backend::{Coding, Tile, mode};
 use super::batch::{Batch, Prepared};
 use super::grid::Grid;
-use super::model::tables::Tables;
 use super::plan::{Modes, Plan};
 use super::session::Session;
 use super::texture::Texture;
@@ -56,7 +55,6 @@ impl Study {
 
 pub struct Fit {
     pub prepared: Prepared,
-    pub tables: Tables,
     pub modes: Modes,
     pub masks_zeros: bool,
     /// The size of the first stream that was written with this fit.
@@ -107,7 +105,6 @@ impl Fit {
             let study = Study { effort: options.effort, scale: sample.scale, undirected: false };
             (prepared, modes) = choice::choose(session, masking.as_ref().unwrap_or(plan), &sample, &study, forced)?;
         }
-        let tables = prepared.model.tables.expand();
-        Ok(Self { prepared, tables, modes, masks_zeros, first_bytes: None, occasion: Occasion::new(plan, options) })
+        Ok(Self { prepared, modes, masks_zeros, first_bytes: None, occasion: Occasion::new(plan, options) })
     }
 }

@@ -95,22 +95,9 @@ impl GpuBackend {
         self.gpu = self.gpu.on(stream);
     }
 
-    /// The bytes of the planes, the lattices, the records and the classes.
-    fn batch_bytes(&self) -> [usize; 4] {
-        let Room { encoding, tiles, blocks, members, planes, rows, has_classes, lattices, records, .. } = self.room;
-        let lanes = tiles as usize * LANES;
-        let lattices = (blocks as usize * lattices as usize).next_multiple_of(LANES);
-        [
-            4 * lanes * (planes * rows) as usize,
-            4 * lattices,
-            4 * lanes * (encoding * members * (records + 1)) as usize,
-            lanes * (has_classes * rows) as usize,
-        ]
-    }
-
     fn work(&self) -> Work {
         let (memory, mut next) = (&self.memory, self.memory.batch.address());
-        let [planes, lattices, records, classes] = self.batch_bytes().map(|bytes| {
+        let [planes, lattices, records, classes] = self.room.parts().map(|bytes| {
             next += bytes;
             next - bytes
         });
@@ -226,7 +213,7 @@ impl Backend for GpuBackend {
     fn reserve(&mut self, room: &Room) -> Result<()> {
         self.room = Room { records: room.records + self.extra_records, ..*room };
         self.bytes.start_batch();
-        self.memory.batch.reserve(&self.gpu, self.batch_bytes().iter().sum()).map(drop)
+        self.memory.batch.reserve(&self.gpu, self.room.bytes()).map(drop)
     }
 
     fn open(&mut self, tiles: &[Tile]) -> Result<()> {

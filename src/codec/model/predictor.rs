@@ -38,7 +38,7 @@ pub const OWN: [Offset; OWN_TAPS] = earlier(6);
 /// The neighbours whose misses give a cell's scale, each weighted by one over its squared distance.
 pub const NEAR: [Offset; 12] = earlier(3);
 pub const FACES: [Offset; 3] = earlier(1);
-/// Lorenzo's neighbours. Those across an edge count against the others.
+/// Lorenzo's neighbours.
 pub const CORNER: [Offset; 7] =
     [[-1, -1, -1], [-1, 0, -1], [-1, -1, 0], [-1, 0, 0], [0, -1, -1], [0, 0, -1], [0, -1, 0]];
 
@@ -57,6 +57,18 @@ pub static TAPS: LazyLock<Vec<Tap>> = LazyLock::new(|| {
     taps.sort_by_key(|tap| radius2(tap.offset) * if tap.source == 0 { 2 } else { 5 });
     taps
 });
+
+/// The place of each of [`CORNER`] among the taps, and its weight.
+static LORENZO: LazyLock<[(usize, f64); 7]> = LazyLock::new(|| {
+    let place = |offset| TAPS.iter().position(|&tap| tap == Tap { source: 0, offset }).unwrap_or(0);
+    CORNER.map(|offset| (place(offset), lorenzo(offset).into()))
+});
+
+/// Neighbours across an edge count against the others.
+#[inline(always)]
+pub fn lorenzo(offset: Offset) -> f32 {
+    if radius2(offset) == 2 { -1.0 } else { 1.0 }
+}
 
 #[inline(always)]
 pub fn class_of([z, y, x]: Triple, [depth, height, width]: Triple) -> usize {
@@ -81,13 +93,14 @@ impl Class {
         // Along an axis, the third cell stands for all that are away from both ends.
         let ends = [1, 2, 2];
         let kinds = per_axis(|a| tile[a].min(3 + ends[a]));
+        let place = |a: usize, kind: usize| if kind <= 2 { kind } else { tile[a] - (kinds[a] - kind) };
+        let within = |a: usize, i: usize| taps_where(|tap| tap.source <= references && stays(i, tap.offset[a], tile[a]));
+        let within = per_axis(|a| (0..kinds[a]).map(|kind| within(a, place(a, kind))).collect::<Vec<_>>());
         let classes = positions(kinds).map(|kind| {
-            let cell = per_axis(|a| if kind[a] <= 2 { kind[a] } else { tile[a] - (kinds[a] - kind[a]) });
+            let cell = per_axis(|a| place(a, kind[a]));
             let cells = (0..3).map(|a| if kind[a] == 2 { tile[a] - kinds[a] + 1 } else { 1 }).product();
-            let bit = |(index, tap): (usize, &Tap)| {
-                u128::from(tap.source <= references && inside(cell, tap.offset, tile)) << index
-            };
-            Self { index: class_of(cell, tile), cell, cells, present: TAPS.iter().enumerate().map(bit).sum() }
+            let present = (0..3).fold(u128::MAX, |present, a| present & within[a][kind[a]]);
+            Self { index: class_of(cell, tile), cell, cells, present }
         });
         let mut classes: Vec<_> = classes.collect();
         // In a thin tile no cell has every tap, and only those of the fullest class are sampled.
@@ -127,23 +140,27 @@ impl Class {
     /// The weights of a class that has no filter: those of the last earlier class that has one and whose taps
     /// are all present, or else Lorenzo's.
     pub fn inherited(&self, earlier: &[(u128, Vec<f64>)]) -> Vec<f64> {
-        let lorenzo = |(index, tap): (usize, &Tap)| {
-            let corner = tap.source == 0 && self.present >> index & 1 == 1 && CORNER.contains(&tap.offset);
-            if !corner {
-                0.0
-            } else if radius2(tap.offset) == 2 {
-                -1.0
-            } else {
-                1.0
+        match earlier.iter().rev().find(|(present, _)| present & !self.present == 0) {
+            Some((_, weights)) => weights.clone(),
+            None => {
+                let mut weights = vec![0.0; TAPS.len()];
+                for &(tap, weight) in LORENZO.iter().filter(|(tap, _)| self.present >> tap & 1 == 1) {
+                    weights[tap] = weight;
+                }
+                weights
             }
-        };
-        let donor = earlier.iter().rev().find(|(present, _)| present & !self.present == 0);
-        donor.map_or_else(|| TAPS.iter().enumerate().map(lorenzo).collect(), |(_, weights)| weights.clone())
+        }
     }
 }
 
-fn inside(cell: Triple, offset: Offset, tile: Triple) -> bool {
-    (0..3).all(|a| cell[a].checked_add_signed(offset[a] as isize).is_some_and(|i| i < tile[a]))
+/// A bit for each of [`TAPS`] that passes a test.
+fn taps_where(test: impl Fn(&Tap) -> bool) -> u128 {
+    TAPS.iter().rev().fold(0, |bits, tap| bits << 1 | u128::from(test(tap)))
+}
+
+/// Whether a step from cell `i` of `n` ends on one of them.
+fn stays(i: usize, step: i32, n: usize) -> bool {
+    i.checked_add_signed(step as isize).is_some_and(|i| i < n)
 }
 
 /// The filters of one component and style, in the order of [`Class::list`].
@@ -197,7 +214,7 @@ impl Weights {
         for (order, class) in classes.iter().enumerate() {
             let filter = filters.0.get(order).and_then(Option::as_ref);
             let weights = filter.map_or_else(|| class.inherited(&earlier), |filter| class.expand(filter.weights()));
-            for ((tap, &slot), &weight) in TAPS.iter().zip(&slots).zip(&weights) {
+            for ((tap, &slot), &weight) in TAPS.iter().zip(&slots).zip(&weights).filter(|(_, weight)| **weight != 0.0) {
                 match (tap.source, tap.offset) {
                     (0, _) => own[class.index][slot] = weight as f32,
                     (source, [z, y, x]) => {
@@ -205,7 +222,7 @@ impl Weights {
                     }
                 }
             }
-            let near = NEAR.iter().filter(|&&offset| inside(class.cell, offset, tile));
+            let near = NEAR.iter().filter(|&&offset| (0..3).all(|a| stays(class.cell[a], offset[a], tile[a])));
             own[class.index][OWN_TAPS] = 1.0 / near.map(|&offset| 1.0 / radius2(offset) as f32).sum::<f32>().max(1.0);
             earlier.extend(filter.map(|_| (class.present, weights)));
         }
