@@ -120,7 +120,8 @@ pub fn coded(
     }
     errors.retain(|_| measure);
     writer.directory.errors = errors.iter().map(|error| error.0).collect();
-    let rms_shares = errors.iter().map(|&(_, squares, cells)| (squares as f64 / SQUARE_UNITS / cells.max(1) as f64).sqrt());
+    let rms_shares =
+        errors.iter().map(|&(_, squares, cells)| (squares as f64 / SQUARE_UNITS / cells.max(1) as f64).sqrt());
     let most = (header.field_bytes() + 256).min(max_stream_bytes(header.field_bytes()));
     Ok(writer.close(most)?.map(|bytes| Written { bytes, rms_shares: rms_shares.collect() }))
 }

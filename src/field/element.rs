@@ -30,7 +30,9 @@ impl std::fmt::Display for Dtype {
 }
 
 /// `f32` or `f64`.
-pub trait Element: sealed::Sealed + bytemuck::Pod + PartialOrd + std::ops::Sub<Output = Self> + Into<f64> + std::fmt::Debug + Send + Sync {
+pub trait Element:
+    sealed::Sealed + bytemuck::Pod + PartialOrd + std::ops::Sub<Output = Self> + Into<f64> + std::fmt::Debug + Send + Sync
+{
     const DTYPE: Dtype;
     /// Stored bits of the mantissa.
     const MANTISSA: u32;

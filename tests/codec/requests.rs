@@ -37,6 +37,17 @@ fn a_psnr_is_reached_and_hardly_exceeded() {
 }
 
 #[test]
+fn a_psnr_is_reached_where_errors_cannot_be_squared() {
+    let unit = flow::<f64>(&[1, 30, 40, 50]);
+    let range = unit.fold(f64::MIN, |max, &v| max.max(v)) - unit.fold(f64::MAX, |min, &v| min.min(v));
+    for scale in [1e-200, 1e200] {
+        let decoded = decompress::<f64>(&round_trip(&(&unit * scale), &Bound::Psnr(40.0).into())) / scale;
+        let reached = 10.0 * (range * range / (decoded - &unit).pow2().mean().unwrap()).log10();
+        assert!((40.0..41.0).contains(&reached), "{reached} dB at a scale of {scale}");
+    }
+}
+
+#[test]
 fn a_size_is_nearly_filled_and_never_exceeded() {
     let field = flow::<f32>(&[2, 30, 40, 50]);
     for (bound, most) in [(Bound::Size(3000), 3000), (Bound::Ratio(20.0), 24_000), (Bound::Ratio(3.0), 160_000)] {

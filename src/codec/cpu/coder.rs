@@ -2,8 +2,8 @@
 
 use super::isa::{Isa, simd};
 use super::lanes::{Words, ballot, lanes, lanes_where, set_bits};
-use super::vector::{Floats, Ints};
 use super::rans::{Lookup, State};
+use super::vector::{Floats, Ints};
 use crate::codec::contexts::*;
 use crate::codec::grid::LANES;
 use crate::device::Cpu;

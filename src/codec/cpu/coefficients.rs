@@ -1,13 +1,13 @@
 //! Quantises and codes a tile's coefficients, a row at a time, and then the moves that mend its misses.
 
 use super::Job;
+use super::cells::places;
 use super::coder::{level, levels};
 use super::isa::Isa;
-use super::vector::{Floats, Ints};
-use super::cells::places;
 use super::lanes::{Row, Words, lanes, lanes_where, pinned, set_bits, truncate};
 use super::rows::Rows;
 use super::scratch::Aligned;
+use super::vector::{Floats, Ints};
 use crate::Element;
 use crate::codec::contexts::{COEFFICIENT, EXTENT, FIX_COUNT, FIX_GAP, FIX_MOVE, IDLE, LEVELS, raw_bits};
 use crate::codec::grid::LANES;
@@ -98,7 +98,8 @@ pub fn code<S: Isa>(isa: S, job: &mut Job, step: f32, gains: Option<&Gains>) {
                 let codes = job.coder.row(isa, COEFFICIENT.at_levels(levels).only(inside), codes);
                 let steps = codes.unzigzag().to_floats();
                 sizes = steps.abs();
-                decoded = (steps.signing(sizes + crowding.mul_add(-SHRINKING, BIN_MIDDLE)) * step).only(!codes.equal(0));
+                decoded =
+                    (steps.signing(sizes + crowding.mul_add(-SHRINKING, BIN_MIDDLE)) * step).only(!codes.equal(0));
                 if row == 0 {
                     // The tile's mean says nothing of its neighbours.
                     sizes = sizes.neighbours()[1].or_else(ends[0], sizes);

@@ -140,9 +140,11 @@ fn code_row<T: Element>(
     }
     let lengths: Words = lanes!(|x| if classes[x] < class::ZERO { exponent(spans[x]).max(0) as u32 } else { 0 });
     // A neighbour can be repeated only if it has a detail, and is worth repeating only at the same place.
-    let [(above, above_row), (behind, behind_row)] = [near[0].unwrap_or((&PLAIN, row)), near[1].unwrap_or((&PLAIN, row))];
+    let [(above, above_row), (behind, behind_row)] =
+        [near[0].unwrap_or((&PLAIN, row)), near[1].unwrap_or((&PLAIN, row))];
     let same_above: Words = lanes!(|x| u32::from((above.kinds[x] != KEEP) & (job.values[above_row][x] == places[x])));
-    let same_behind: Words = lanes!(|x| u32::from((behind.kinds[x] != KEEP) & (job.values[behind_row][x] == places[x])));
+    let same_behind: Words =
+        lanes!(|x| u32::from((behind.kinds[x] != KEEP) & (job.values[behind_row][x] == places[x])));
     let same_left: Words = lanes!(|x| u32::from(x > 0 && places[x.saturating_sub(1)] == places[x]));
     let contexts: Words = lanes!(|x| {
         let repeats = u32::from((AS_ABOVE..=AS_LEFT).contains(&above.kinds[x]));

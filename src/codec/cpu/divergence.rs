@@ -1,8 +1,8 @@
 //! The kernels that read across the tiles of a block: the divergence, and the filter that removes it.
 
-use super::scratch::{Aligned, Plane};
 use super::isa::Isa;
 use super::lanes::{Row, lanes};
+use super::scratch::{Aligned, Plane};
 use super::vector::Floats;
 use crate::codec::backend::{Room, Tile};
 use crate::codec::grid::{LANES, per_axis};
@@ -157,9 +157,11 @@ impl Place<'_> {
             let taps: Vec<_> =
                 taps.iter().map(|tap| (place(tap.offset), place(tap.offset.map(|o| -o)), tap.weight)).collect();
             for (y, row) in values[z as usize * height..][..height].iter_mut().enumerate() {
-                let (floats, mut lift) = (&window.rows::<PITCH>().as_flattened()[y * PITCH..], Floats::<S>::splat(isa, 0.0));
+                let (floats, mut lift) =
+                    (&window.rows::<PITCH>().as_flattened()[y * PITCH..], Floats::<S>::splat(isa, 0.0));
                 for &(ahead, behind, weight) in &taps {
-                    lift = (Floats::load(isa, &floats[ahead..]) - Floats::load(isa, &floats[behind..])).mul_add(weight, lift);
+                    lift = (Floats::load(isa, &floats[ahead..]) - Floats::load(isa, &floats[behind..]))
+                        .mul_add(weight, lift);
                 }
                 *row = (Floats::load(isa, row) + lift).array();
             }

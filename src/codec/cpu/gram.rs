@@ -13,7 +13,8 @@ const STRETCH: usize = 32;
 /// Planes have `rows` rows for each tile.
 pub fn sample(planes: &[Plane], rows: u32, probes: &[Probe], columns: &[Column], samples: &mut [f32]) {
     let source = |column: &Column| (planes[column.plane as usize].rows().as_flattened(), column.offset as isize);
-    let sources: Vec<_> = columns.iter().map(|column| (source(column), u32::from(column.relative != 0).wrapping_neg())).collect();
+    let sources: Vec<_> =
+        columns.iter().map(|column| (source(column), u32::from(column.relative != 0).wrapping_neg())).collect();
     for (probe, sample) in probes.iter().zip(samples.chunks_mut(columns.len())) {
         let cell = (probe.tile * rows) as usize * LANES + probe.cell as usize;
         for (value, &((plane, offset), relative)) in sample.iter_mut().zip(&sources) {
@@ -56,7 +57,8 @@ pub fn part(gram: &Gram, samples: &[f32], pitch: usize) -> Vec<f64> {
         for (&weight, copy) in weights.iter().zip(copies.chunks_exact(padded)).filter(|(weight, _)| **weight > 0.0) {
             for ((plain, weighted), values) in plain.iter_mut().zip(&mut weighted).zip(copy.as_chunks::<COLUMNS>().0) {
                 let values: [f64; COLUMNS] = lanes!(|c| values[c].into());
-                (plain[count % STRETCH], weighted[count % STRETCH]) = (values, lanes!(|c| f64::from(weight) * values[c]));
+                (plain[count % STRETCH], weighted[count % STRETCH]) =
+                    (values, lanes!(|c| f64::from(weight) * values[c]));
             }
             count += 1;
         }

@@ -353,7 +353,8 @@ impl Walk<'_, '_> {
 pub fn code<S: Isa>(isa: S, jobs: &mut [Job], stage: &Stage, shared: Shared) {
     let mut walks = Vec::with_capacity(jobs.len());
     for job in jobs {
-        let (part, interpolated) = (Part::new(job.room, job.tile, stage, shared), job.tile.coding.mode == mode::INTERPOLATION);
+        let (part, interpolated) =
+            (Part::new(job.room, job.tile, stage, shared), job.tile.coding.mode == mode::INTERPOLATION);
         if stage.known == 0 && interpolated {
             let rows = Vec::with_capacity(LANES.min(part.lines()));
             walks.push(Walk { job, part, rows, contexts: [IDLE; LANES], busy: [0; LANES] });
@@ -388,10 +389,17 @@ pub fn sample<S: Isa>(isa: S, part: &Part, reach: f32, planes: [&[Row]; 3], numb
     let Some(row) = (number as usize / 4).checked_rem(part.lines().div_ceil(2)) else { return samples.fill(f32::NAN) };
     let (lines, mut clues) = ([part.line(2 * row), part.line(2 * row + 1)], [[0.0; LANES]; CLUES]);
     clues[CLUES - 1] = [1.0; LANES];
-    let prediction = part.forecast(isa, &lines, [planes[1], planes[2]], #[inline(always)] |clue, row| clues[clue] = row.array());
+    let prediction = part.forecast(
+        isa,
+        &lines,
+        [planes[1], planes[2]],
+        #[inline(always)]
+        |clue, row| clues[clue] = row.array(),
+    );
     let (base, source) = (part.base(isa, &lines), part.pick_both(isa, planes[0], &lines));
     let sizes: Row = ((source - prediction) * (1.0 / stage.quantum(reach))).round().abs().array();
-    let (live, target, base): (_, Row, Row) = (live(isa, &lines, source).ballot(), (source - base).array(), base.array());
+    let (live, target, base): (_, Row, Row) =
+        (live(isa, &lines, source).ballot(), (source - base).array(), base.array());
     let mut earlier = [[0.0; LANES]; 2];
     for back in 0..2.min(tile.follows as usize) {
         earlier[back] = part.pick_both(isa, planes[1 + back], &lines).array();

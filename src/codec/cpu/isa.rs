@@ -137,7 +137,8 @@ pub trait Shuffles: Copy {
     #[inline]
     fn find(self, ends: [&[u16; 16]; GROUP], slots: Group) -> Found {
         let tokens: Group = lanes!(|i| ends[i].iter().map(|&end| u32::from(u32::from(end) <= slots[i])).sum());
-        let start = |i: usize, token: u32| token.checked_sub(1).map_or(0, |before| ends[i][before as usize % 16].into());
+        let start =
+            |i: usize, token: u32| token.checked_sub(1).map_or(0, |before| ends[i][before as usize % 16].into());
         let places = lanes!(|i| slots[i] - start(i, tokens[i]));
         Found { tokens, places, frequencies: lanes!(|i| start(i, tokens[i] + 1) - start(i, tokens[i])) }
     }

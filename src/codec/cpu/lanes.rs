@@ -81,7 +81,9 @@ pub fn ballot(words: &Words) -> u32 {
 /// A bit for each lane where a condition holds.
 macro_rules! lanes_where {
     (|$lane:ident| $condition:expr) => {
-        $crate::codec::cpu::lanes::ballot(&$crate::codec::cpu::lanes::lanes!(|$lane| u32::from($condition).wrapping_neg()))
+        $crate::codec::cpu::lanes::ballot(&$crate::codec::cpu::lanes::lanes!(
+            |$lane| u32::from($condition).wrapping_neg()
+        ))
     };
 }
 pub(super) use lanes_where;

@@ -28,8 +28,8 @@ use self::divergence::Place;
 use self::interpolation::Shared;
 use self::isa::simd;
 use self::lanes::Row;
-use self::scratch::Plane;
 use self::rans::{Lookup, State};
+use self::scratch::Plane;
 use super::backend::*;
 use super::grid::LANES;
 use super::mapping::{Mapping, Survey};
@@ -84,7 +84,9 @@ fn run_on_tile(job: &mut Job, kernel: &Kernel, plans: &[predictor::Plan]) {
         (Kernel::Load, _) => typed!(|_| cells::load(job)),
         (Kernel::Classes, _) if coding.mixed != 0 => typed!(|_| classes::code(job)),
         (Kernel::Predict(weights), mode::PREDICTOR) => simd!(cpu, |isa| predictor::code(isa, job, weights, plans)),
-        (Kernel::Analyse { guess, matrices }, mode::TRANSFORM) => simd!(cpu, |isa| transform::analyse(isa, job, *guess, matrices)),
+        (Kernel::Analyse { guess, matrices }, mode::TRANSFORM) => {
+            simd!(cpu, |isa| transform::analyse(isa, job, *guess, matrices))
+        }
         (Kernel::Coefficients { step, gains }, mode::TRANSFORM) => {
             simd!(cpu, |isa| coefficients::code(isa, job, *step, gains.as_deref()))
         }
@@ -163,7 +165,8 @@ impl CpuBackend {
                     _ => jobs.for_each(|mut job| run_on_tile(&mut job, kernel, plans)),
                 }
             }
-            for (state, max_turns) in team.iter_mut().flat_map(|share| &mut share.2).zip(max_turns.into_iter().cycle()) {
+            for (state, max_turns) in team.iter_mut().flat_map(|share| &mut share.2).zip(max_turns.into_iter().cycle())
+            {
                 simd!(cpu, |isa| state.pack(isa, lookup, max_turns));
             }
         });
@@ -296,7 +299,8 @@ impl Backend for CpuBackend {
                 for (probe, sample) in probes.iter().zip(samples.chunks_mut(each)) {
                     let tile = &self.tiles_of(pass)[probe.tile as usize];
                     let planes = [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
-                    let (part, reach) = (interpolation::Part::new(&self.room, tile, stage, *shared), pass.mapping.reach);
+                    let (part, reach) =
+                        (interpolation::Part::new(&self.room, tile, stage, *shared), pass.mapping.reach);
                     simd!(self.cpu, |isa| interpolation::sample(isa, &part, reach, planes, probe.cell, sample));
                 }
             }

@@ -59,14 +59,18 @@ impl Plan {
             // Away from the ends, a step is like that of the plane before; in a strip, like the last.
             let back = if depth > 1 { period } else { 1 };
             repeated = if step >= back && row_class(step, 0) == row_class(step, back) { repeated + 1 } else { 0 };
-            steps.push(if repeated >= LANES { steps[step - back] } else { lanes!(|g| {
-                let classes: [u8; GROUP] = lanes!(|i| {
-                    let row = row_class(step, g * GROUP + i).filter(|_| g * GROUP + i < width);
-                    row.map_or(NO_CLASS, |row| (row + across[g * GROUP + i]) as u8)
-                });
-                let next = known.len() as u32;
-                *known.entry(u64::from_le_bytes(classes)).or_insert(next)
-            })});
+            steps.push(if repeated >= LANES {
+                steps[step - back]
+            } else {
+                lanes!(|g| {
+                    let classes: [u8; GROUP] = lanes!(|i| {
+                        let row = row_class(step, g * GROUP + i).filter(|_| g * GROUP + i < width);
+                        row.map_or(NO_CLASS, |row| (row + across[g * GROUP + i]) as u8)
+                    });
+                    let next = known.len() as u32;
+                    *known.entry(u64::from_le_bytes(classes)).or_insert(next)
+                })
+            });
         }
         let mut groups = Aligned::new(known.len() * (OWN_TAPS + 1) * GROUP);
         for (classes, index) in known {
@@ -202,7 +206,13 @@ impl<S: Isa> Tape<S> {
 
     /// Continues sums with the lanes' own weights on [`OWN`], from the tap `first`.
     #[inline(always)]
-    fn filter(&self, plan: &Plan, first: usize, groups: &[&Weighting; LANES / GROUP], mut sums: Floats<S>) -> Floats<S> {
+    fn filter(
+        &self,
+        plan: &Plan,
+        first: usize,
+        groups: &[&Weighting; LANES / GROUP],
+        mut sums: Floats<S>,
+    ) -> Floats<S> {
         for tap in first..OWN_TAPS {
             sums = self.at(plan.distances[tap]).mul_add(weights_on(self.isa, groups, tap), sums);
         }

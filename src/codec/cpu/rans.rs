@@ -157,7 +157,8 @@ impl Cursor {
             }
             if any_among(duties[0], start, ways) {
                 for (index, group) in states.iter_mut().enumerate().rev() {
-                    let (states, symbols) = (Ints::new(isa, [*group]), Ints::load(isa, &symbols[start + index * GROUP..]));
+                    let (states, symbols) =
+                        (Ints::new(isa, [*group]), Ints::load(isa, &symbols[start + index * GROUP..]));
                     let frequencies = symbols >> 16;
                     let kept = self.spill_group(isa, states, !(states >> (32 - PRECISION)).less(frequencies));
                     // The quotient is below 2^17, so floats find it or the number before it.
@@ -228,13 +229,15 @@ impl Reading<'_> {
                         *ends = &self.lookup.ends[(context >> CONTEXT_SHIFT) as usize];
                     }
                     let found = isa.find(ends, (states & (TOTAL - 1)).groups[0]);
-                    let next = (states >> PRECISION) * Ints::new(isa, [found.frequencies]) + Ints::new(isa, [found.places]);
+                    let next =
+                        (states >> PRECISION) * Ints::new(isa, [found.frequencies]) + Ints::new(isa, [found.places]);
                     ([*group], tokens[index]) = (self.cursor.refill_group(isa, next).groups, found.tokens);
                 }
             }
             if any_among(self.duties[1], start, ways) {
                 for (group, index) in states.iter_mut().zip(start / GROUP..LANES / GROUP) {
-                    let (states, most) = (Ints::new(isa, [*group]), Ints::new(isa, [contexts[index]]) >> COUNT_SHIFT & 15);
+                    let (states, most) =
+                        (Ints::new(isa, [*group]), Ints::new(isa, [contexts[index]]) >> COUNT_SHIFT & 15);
                     let counts = if self.escape { most.min(Ints::new(isa, [tokens[index]])) } else { most };
                     [bits[index]] = (states - (states >> counts << counts)).groups;
                     [*group] = self.cursor.refill_group(isa, states >> counts).groups;
@@ -319,7 +322,8 @@ impl State {
         let (mut states, mut words) = ([LOW; LANES], Vec::<u32>::with_capacity(self.weight() as usize / 12));
         for row in self.records.iter().rev() {
             words.reserve(ROW_WORDS);
-            let (mut cursor, duties) = (Cursor(words.as_mut_ptr().wrapping_add(words.len())), duties(Ints::load(isa, row)));
+            let (mut cursor, duties) =
+                (Cursor(words.as_mut_ptr().wrapping_add(words.len())), duties(Ints::load(isa, row)));
             match 1 << ways_log2 {
                 1 => cursor.write_singly::<1>(lookup, row, duties, &mut states),
                 2 => cursor.write_singly::<2>(lookup, row, duties, &mut states),

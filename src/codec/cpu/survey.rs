@@ -79,7 +79,9 @@ impl<T: Element> Finest<T> {
         let sizes = pinned(sizes);
         new.smallest = lanes!(|x| lesser(sizes[x], old.smallest[x]));
         new.quantum = lanes!(|x| lesser(lowest_bit(sizes[x]), old.quantum[x]));
-        new.set_bits = lanes!(|x| T::with_bits(old.set_bits[x].bits() | select_unpredictable(values[x].abs() > zero, values[x], zero).bits()));
+        new.set_bits = lanes!(|x| T::with_bits(
+            old.set_bits[x].bits() | select_unpredictable(values[x].abs() > zero, values[x], zero).bits()
+        ));
     }
 }
 
@@ -150,4 +152,3 @@ pub fn roughness<T: Element>(tile: &Tile, cells: &Cells, mapping: &Mapping) -> R
     }
     found
 }
-

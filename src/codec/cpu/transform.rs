@@ -111,7 +111,8 @@ fn analyse_along<S: Isa>(isa: S, rows: &mut [Row], n: usize, weights: &Weights, 
                 Some(first) => Floats::load(isa, &row[first..]).reversed(),
                 None => Floats::load(isa, &std::array::from_fn::<_, HALF, _>(|i| row[(n - 1).saturating_sub(i)])),
             };
-            (parts[usize::from(swapped)], parts[usize::from(!swapped)]) = ((front + back).array(), (front - back).array());
+            (parts[usize::from(swapped)], parts[usize::from(!swapped)]) =
+                ((front + back).array(), (front - back).array());
         }
         for (row, [even, odd]) in pair.iter_mut().zip(&combine_along(weights, &parts)) {
             let pairs: [[f32; 2]; HALF] = lanes!(|m| [even[m], odd[m]]);

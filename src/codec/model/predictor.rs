@@ -94,7 +94,8 @@ impl Class {
         let ends = [1, 2, 2];
         let kinds = per_axis(|a| tile[a].min(3 + ends[a]));
         let place = |a: usize, kind: usize| if kind <= 2 { kind } else { tile[a] - (kinds[a] - kind) };
-        let within = |a: usize, i: usize| taps_where(|tap| tap.source <= references && stays(i, tap.offset[a], tile[a]));
+        let within =
+            |a: usize, i: usize| taps_where(|tap| tap.source <= references && stays(i, tap.offset[a], tile[a]));
         let within = per_axis(|a| (0..kinds[a]).map(|kind| within(a, place(a, kind))).collect::<Vec<_>>());
         let classes = positions(kinds).map(|kind| {
             let cell = per_axis(|a| place(a, kind[a]));
