@@ -1,4 +1,5 @@
-//! Rows of lanes, in a form that the compiler turns into SIMD instructions.
+//! Rows of any type, in a form that the compiler turns into SIMD instructions. Kernels that see only floats and words
+//! use `vector` instead.
 
 use crate::codec::grid::LANES;
 

@@ -13,6 +13,7 @@ mod gram;
 mod interpolation;
 mod isa;
 mod lanes;
+mod lattice;
 mod predictor;
 mod rans;
 mod rows;
@@ -25,9 +26,9 @@ use std::collections::BTreeSet;
 
 use self::coder::Coder;
 use self::divergence::Place;
-use self::interpolation::Shared;
 use self::isa::simd;
 use self::lanes::Row;
+use self::lattice::{Part, Shared};
 use self::rans::{Lookup, State};
 use self::scratch::Plane;
 use super::backend::*;
@@ -299,8 +300,7 @@ impl Backend for CpuBackend {
                 for (probe, sample) in probes.iter().zip(samples.chunks_mut(each)) {
                     let tile = &self.tiles_of(pass)[probe.tile as usize];
                     let planes = [pass.values[0], pass.extra[0], pass.extra[1]].map(|p| self.plane_of(p, probe.tile));
-                    let (part, reach) =
-                        (interpolation::Part::new(&self.room, tile, stage, *shared), pass.mapping.reach);
+                    let (part, reach) = (Part::new(&self.room, tile, stage, *shared), pass.mapping.reach);
                     simd!(self.cpu, |isa| interpolation::sample(isa, &part, reach, planes, probe.cell, sample));
                 }
             }

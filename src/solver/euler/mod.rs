@@ -146,12 +146,7 @@ impl Euler {
 
     /// Steps until the time is exactly `time`, unless it is already later.
     pub fn advance_to(&mut self, time: f64) -> Result<()> {
-        let _mode = FloatMode::enter();
-        require!(time.is_finite(), "the time to advance to must be finite, not {time}");
-        while self.time < time {
-            self.step_towards(time)?;
-        }
-        Ok(())
+        super::advance(self, time, |solver| solver.time, Self::step_towards)
     }
 
     /// Takes one step, shortened if it would pass `end`.
