@@ -425,6 +425,10 @@ module eddypack
   public :: c_eddy_euler_clock, eddy_euler_clock
   public :: c_eddy_euler_conserved, eddy_euler_conserved
   public :: c_eddy_euler_primitive, eddy_euler_primitive
+  public :: c_eddy_godunov_create, eddy_godunov_create
+  public :: c_eddy_godunov_destroy, eddy_godunov_destroy
+  public :: c_eddy_godunov_residuals, eddy_godunov_residuals
+  public :: c_eddy_godunov_gradients, eddy_godunov_gradients
   public :: c_eddy_turbulence_create, eddy_turbulence_create
   public :: c_eddy_turbulence_create_from, eddy_turbulence_create_from
   public :: c_eddy_turbulence_destroy, eddy_turbulence_destroy
@@ -433,10 +437,6 @@ module eddypack
   public :: c_eddy_turbulence_velocity, eddy_turbulence_velocity
   public :: c_eddy_turbulence_measure, eddy_turbulence_measure
   public :: c_eddy_turbulence_spectrum, eddy_turbulence_spectrum
-  public :: c_eddy_godunov_create, eddy_godunov_create
-  public :: c_eddy_godunov_destroy, eddy_godunov_destroy
-  public :: c_eddy_godunov_residuals, eddy_godunov_residuals
-  public :: c_eddy_godunov_gradients, eddy_godunov_gradients
   public :: c_eddy_last_error, eddy_last_error
   public :: c_eddy_refuse, eddy_refuse
   public :: c_eddy_version, eddy_version
@@ -940,6 +940,36 @@ module eddypack
       type(c_ptr), value :: field
       integer(c_int) :: c_eddy_euler_primitive
     end function
+    function c_eddy_godunov_create(domain, step, execution, godunov) bind(c, name='eddy_godunov_create')
+      import
+      type(c_ptr), value :: domain
+      real(c_double), value :: step
+      type(c_ptr), value :: execution
+      type(c_ptr), value :: godunov
+      integer(c_int) :: c_eddy_godunov_create
+    end function
+    function c_eddy_godunov_destroy(godunov) bind(c, name='eddy_godunov_destroy')
+      import
+      type(c_ptr), value :: godunov
+      integer(c_int) :: c_eddy_godunov_destroy
+    end function
+    function c_eddy_godunov_residuals(godunov, levels, count, residuals) bind(c, name='eddy_godunov_residuals')
+      import
+      type(c_ptr), value :: godunov
+      type(c_ptr), value :: levels
+      integer(c_int32_t), value :: count
+      type(c_ptr), value :: residuals
+      integer(c_int) :: c_eddy_godunov_residuals
+    end function
+    function c_eddy_godunov_gradients(godunov, levels, count, weights, gradients) bind(c, name='eddy_godunov_gradients')
+      import
+      type(c_ptr), value :: godunov
+      type(c_ptr), value :: levels
+      integer(c_int32_t), value :: count
+      type(c_ptr), value :: weights
+      type(c_ptr), value :: gradients
+      integer(c_int) :: c_eddy_godunov_gradients
+    end function
     function c_eddy_turbulence_create(setup, execution, solver) bind(c, name='eddy_turbulence_create')
       import
       type(c_ptr), value :: setup
@@ -990,36 +1020,6 @@ module eddypack
       type(c_ptr), value :: energies
       integer(c_int64_t), value :: shells
       integer(c_int) :: c_eddy_turbulence_spectrum
-    end function
-    function c_eddy_godunov_create(domain, step, execution, godunov) bind(c, name='eddy_godunov_create')
-      import
-      type(c_ptr), value :: domain
-      real(c_double), value :: step
-      type(c_ptr), value :: execution
-      type(c_ptr), value :: godunov
-      integer(c_int) :: c_eddy_godunov_create
-    end function
-    function c_eddy_godunov_destroy(godunov) bind(c, name='eddy_godunov_destroy')
-      import
-      type(c_ptr), value :: godunov
-      integer(c_int) :: c_eddy_godunov_destroy
-    end function
-    function c_eddy_godunov_residuals(godunov, levels, count, residuals) bind(c, name='eddy_godunov_residuals')
-      import
-      type(c_ptr), value :: godunov
-      type(c_ptr), value :: levels
-      integer(c_int32_t), value :: count
-      type(c_ptr), value :: residuals
-      integer(c_int) :: c_eddy_godunov_residuals
-    end function
-    function c_eddy_godunov_gradients(godunov, levels, count, weights, gradients) bind(c, name='eddy_godunov_gradients')
-      import
-      type(c_ptr), value :: godunov
-      type(c_ptr), value :: levels
-      integer(c_int32_t), value :: count
-      type(c_ptr), value :: weights
-      type(c_ptr), value :: gradients
-      integer(c_int) :: c_eddy_godunov_gradients
     end function
     function c_eddy_last_error() bind(c, name='eddy_last_error')
       import
@@ -3520,6 +3520,65 @@ contains
     outcome = c_eddy_euler_primitive(solver%handle, field_pointer)
   end function
 
+  function eddy_godunov_create(domain, step, execution, godunov) result(outcome)
+    type(eddy_domain), intent(in), optional, target :: domain
+    real(c_double), intent(in) :: step
+    type(eddy_execution), intent(in), optional, target :: execution
+    type(eddy_godunov), intent(inout), optional, target :: godunov
+    integer :: outcome
+    type(c_ptr) :: domain_pointer
+    type(c_ptr) :: execution_pointer
+    type(c_ptr) :: godunov_pointer
+    domain_pointer = c_null_ptr
+    if (present(domain)) domain_pointer = c_loc(domain)
+    execution_pointer = c_null_ptr
+    if (present(execution)) execution_pointer = c_loc(execution)
+    godunov_pointer = c_null_ptr
+    if (present(godunov)) godunov_pointer = c_loc(godunov)
+    outcome = c_eddy_godunov_create(domain_pointer, step, execution_pointer, godunov_pointer)
+  end function
+
+  function eddy_godunov_destroy(godunov) result(outcome)
+    type(eddy_godunov), intent(inout) :: godunov
+    integer :: outcome
+    outcome = c_eddy_godunov_destroy(godunov%handle)
+    godunov%handle = c_null_ptr
+  end function
+
+  function eddy_godunov_residuals(godunov, levels, count, residuals) result(outcome)
+    type(eddy_godunov), intent(in) :: godunov
+    type(eddy_field), intent(in), optional, target :: levels(*)
+    integer(c_int32_t), intent(in) :: count
+    type(eddy_field), intent(in), optional, target :: residuals(*)
+    integer :: outcome
+    type(c_ptr) :: levels_pointer
+    type(c_ptr) :: residuals_pointer
+    levels_pointer = c_null_ptr
+    if (present(levels)) levels_pointer = c_loc(levels)
+    residuals_pointer = c_null_ptr
+    if (present(residuals)) residuals_pointer = c_loc(residuals)
+    outcome = c_eddy_godunov_residuals(godunov%handle, levels_pointer, count, residuals_pointer)
+  end function
+
+  function eddy_godunov_gradients(godunov, levels, count, weights, gradients) result(outcome)
+    type(eddy_godunov), intent(in) :: godunov
+    type(eddy_field), intent(in), optional, target :: levels(*)
+    integer(c_int32_t), intent(in) :: count
+    type(eddy_field), intent(in), optional, target :: weights(*)
+    type(eddy_field), intent(in), optional, target :: gradients(*)
+    integer :: outcome
+    type(c_ptr) :: levels_pointer
+    type(c_ptr) :: weights_pointer
+    type(c_ptr) :: gradients_pointer
+    levels_pointer = c_null_ptr
+    if (present(levels)) levels_pointer = c_loc(levels)
+    weights_pointer = c_null_ptr
+    if (present(weights)) weights_pointer = c_loc(weights)
+    gradients_pointer = c_null_ptr
+    if (present(gradients)) gradients_pointer = c_loc(gradients)
+    outcome = c_eddy_godunov_gradients(godunov%handle, levels_pointer, count, weights_pointer, gradients_pointer)
+  end function
+
   function eddy_turbulence_create(setup, execution, solver) result(outcome)
     type(eddy_turbulence_setup), intent(in), optional, target :: setup
     type(eddy_execution), intent(in), optional, target :: execution
@@ -3607,65 +3666,6 @@ contains
     energies_pointer = c_null_ptr
     if (present(energies)) energies_pointer = c_loc(energies)
     outcome = c_eddy_turbulence_spectrum(solver%handle, energies_pointer, shells)
-  end function
-
-  function eddy_godunov_create(domain, step, execution, godunov) result(outcome)
-    type(eddy_domain), intent(in), optional, target :: domain
-    real(c_double), intent(in) :: step
-    type(eddy_execution), intent(in), optional, target :: execution
-    type(eddy_godunov), intent(inout), optional, target :: godunov
-    integer :: outcome
-    type(c_ptr) :: domain_pointer
-    type(c_ptr) :: execution_pointer
-    type(c_ptr) :: godunov_pointer
-    domain_pointer = c_null_ptr
-    if (present(domain)) domain_pointer = c_loc(domain)
-    execution_pointer = c_null_ptr
-    if (present(execution)) execution_pointer = c_loc(execution)
-    godunov_pointer = c_null_ptr
-    if (present(godunov)) godunov_pointer = c_loc(godunov)
-    outcome = c_eddy_godunov_create(domain_pointer, step, execution_pointer, godunov_pointer)
-  end function
-
-  function eddy_godunov_destroy(godunov) result(outcome)
-    type(eddy_godunov), intent(inout) :: godunov
-    integer :: outcome
-    outcome = c_eddy_godunov_destroy(godunov%handle)
-    godunov%handle = c_null_ptr
-  end function
-
-  function eddy_godunov_residuals(godunov, levels, count, residuals) result(outcome)
-    type(eddy_godunov), intent(in) :: godunov
-    type(eddy_field), intent(in), optional, target :: levels(*)
-    integer(c_int32_t), intent(in) :: count
-    type(eddy_field), intent(in), optional, target :: residuals(*)
-    integer :: outcome
-    type(c_ptr) :: levels_pointer
-    type(c_ptr) :: residuals_pointer
-    levels_pointer = c_null_ptr
-    if (present(levels)) levels_pointer = c_loc(levels)
-    residuals_pointer = c_null_ptr
-    if (present(residuals)) residuals_pointer = c_loc(residuals)
-    outcome = c_eddy_godunov_residuals(godunov%handle, levels_pointer, count, residuals_pointer)
-  end function
-
-  function eddy_godunov_gradients(godunov, levels, count, weights, gradients) result(outcome)
-    type(eddy_godunov), intent(in) :: godunov
-    type(eddy_field), intent(in), optional, target :: levels(*)
-    integer(c_int32_t), intent(in) :: count
-    type(eddy_field), intent(in), optional, target :: weights(*)
-    type(eddy_field), intent(in), optional, target :: gradients(*)
-    integer :: outcome
-    type(c_ptr) :: levels_pointer
-    type(c_ptr) :: weights_pointer
-    type(c_ptr) :: gradients_pointer
-    levels_pointer = c_null_ptr
-    if (present(levels)) levels_pointer = c_loc(levels)
-    weights_pointer = c_null_ptr
-    if (present(weights)) weights_pointer = c_loc(weights)
-    gradients_pointer = c_null_ptr
-    if (present(gradients)) gradients_pointer = c_loc(gradients)
-    outcome = c_eddy_godunov_gradients(godunov%handle, levels_pointer, count, weights_pointer, gradients_pointer)
   end function
 
   function eddy_last_error() result(outcome)

@@ -957,6 +957,29 @@ enum eddy_status eddy_euler_conserved(struct eddy_euler *solver, struct eddy_fie
 // As eddy_euler_conserved, for density, u, v, w and pressure.
 enum eddy_status eddy_euler_primitive(struct eddy_euler *solver, struct eddy_field *field);
 
+// `step` is the time between two levels.
+enum eddy_status eddy_godunov_create(const struct eddy_domain *domain,
+                                     double step,
+                                     const struct eddy_execution *execution,
+                                     struct eddy_godunov **godunov);
+
+// Accepts NULL.
+enum eddy_status eddy_godunov_destroy(struct eddy_godunov *godunov);
+
+// Writes `count - 1` residuals of `count` levels. No output may overlap another field.
+enum eddy_status eddy_godunov_residuals(struct eddy_godunov *godunov,
+                                        const struct eddy_field *levels,
+                                        int32_t count,
+                                        const struct eddy_field *residuals);
+
+// Writes, for each of `count` levels, the gradient of the sum of `weights[k] . residual[k]`. With the `count - 1`
+// residuals as weights, that is the gradient of half their sum of squares. No output may overlap another field.
+enum eddy_status eddy_godunov_gradients(struct eddy_godunov *godunov,
+                                        const struct eddy_field *levels,
+                                        int32_t count,
+                                        const struct eddy_field *weights,
+                                        const struct eddy_field *gradients);
+
 // Forces a random flow to a steady state, which takes hundreds of steps. The time then starts at zero.
 enum eddy_status eddy_turbulence_create(const struct eddy_turbulence_setup *setup,
                                         const struct eddy_execution *execution,
@@ -984,29 +1007,6 @@ enum eddy_status eddy_turbulence_measure(struct eddy_turbulence *solver, struct 
 
 // Writes the energy of the modes whose wavenumber rounds to 0, 1, ... `shells - 1`. Beyond 0.58 n, there is none.
 enum eddy_status eddy_turbulence_spectrum(struct eddy_turbulence *solver, double *energies, int64_t shells);
-
-// `step` is the time between two levels.
-enum eddy_status eddy_godunov_create(const struct eddy_domain *domain,
-                                     double step,
-                                     const struct eddy_execution *execution,
-                                     struct eddy_godunov **godunov);
-
-// Accepts NULL.
-enum eddy_status eddy_godunov_destroy(struct eddy_godunov *godunov);
-
-// Writes `count - 1` residuals of `count` levels. No output may overlap another field.
-enum eddy_status eddy_godunov_residuals(struct eddy_godunov *godunov,
-                                        const struct eddy_field *levels,
-                                        int32_t count,
-                                        const struct eddy_field *residuals);
-
-// Writes, for each of `count` levels, the gradient of the sum of `weights[k] . residual[k]`. With the `count - 1`
-// residuals as weights, that is the gradient of half their sum of squares. No output may overlap another field.
-enum eddy_status eddy_godunov_gradients(struct eddy_godunov *godunov,
-                                        const struct eddy_field *levels,
-                                        int32_t count,
-                                        const struct eddy_field *weights,
-                                        const struct eddy_field *gradients);
 
 // The cause of this thread's latest failure, or "". Valid until the thread's next failure.
 const char *eddy_last_error(void);
