@@ -1,4 +1,4 @@
-"""Runs scripts/peers.py on files that NumPy wrote, and reads back what the command writes."""
+"""Runs benchmarks/peers.py on files that NumPy wrote, and reads back what the command writes."""
 
 import json
 import subprocess

@@ -15,7 +15,7 @@ built=${CARGO_TARGET_DIR:-target}/debug
 check_lint() {
     cargo fmt --check
     scripts/header.sh --check
-    find cuda include examples ffi_tests -regex '.*\.\(c\|h\|cpp\|hpp\|cu\|cuh\)' ! -name eddypack.h \
+    find benchmarks cuda include examples ffi_tests -regex '.*\.\(c\|h\|cpp\|hpp\|cu\|cuh\)' ! -name eddypack.h \
         -exec clang-format --dry-run --Werror {} +
     ruff format --quiet --diff
     ruff check --quiet
@@ -45,7 +45,7 @@ check_interfaces() {
     install_prefix
     test_prefix "$scratch/prefix"
     python3 ffi_tests/snippets/compile.py "$scratch/prefix" <"$scratch/built"
-    python3 ffi_tests/peers_test.py "$PWD/scripts/peers.py" "$scratch/prefix/bin/eddypack"
+    python3 ffi_tests/peers_test.py "$PWD/benchmarks/peers.py" "$scratch/prefix/bin/eddypack"
 }
 
 check_python() {

@@ -1,4 +1,4 @@
-"""Runs the snippets of docs/python.md and docs/hdf5.md, and the benchmark."""
+"""Runs the snippets of the README, docs/python.md and docs/hdf5.md, and the benchmarks."""
 
 import os
 import re
@@ -42,6 +42,13 @@ def test_python(snippet, request, saved, refiner):
         on_gpu, small = request.getfixturevalue("cuda").WithInterface, U[:5, :9].copy()
         names |= {"u_gpu": on_gpu(small), "bytes_gpu": on_gpu(np.zeros(eddypack.max_stream_bytes(small), "u1"))}
     exec(snippet, names)  # noqa: S102
+
+
+def test_readme():
+    shell("eddypack simulate riemann --case 2 --n 12 --checkpoints run --every 5 --rel 1e-4")
+    names = {}
+    exec(*snippets("../README.md", "python"), names)  # noqa: S102
+    assert names["density"].shape == (12, 12) and names["density"].min() > 0
 
 
 def test_tools():
@@ -96,6 +103,12 @@ def test_programs(language, frame, compiler, source):
 
 def test_the_benchmark_runs():
     np.save("u.npy", U.astype("f4"))
-    command = [sys.executable, ROOT / "scripts/binding_peers.py", "u.npy", "--crop=20", "--runs=1"]
+    command = [sys.executable, ROOT / "benchmarks/binding_peers.py", "u.npy", "--crop=20", "--runs=1"]
     ours = [line.split() for line in subprocess.check_output(command, text=True).splitlines() if "eddypack" in line]
     assert len(ours) == 6 and all(float(row[-4]) > 2 and float(row[-1]) <= 1 for row in ours)
+
+
+def test_the_survey_of_features_runs():
+    command = [sys.executable, ROOT / "benchmarks/features.py", "^16x"]
+    name, ratio, *_, peer_ratio, _, _ = subprocess.check_output(command, text=True).splitlines()[1].split()
+    assert name == "16x16x16" and float(ratio) > float(peer_ratio) > 1

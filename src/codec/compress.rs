@@ -125,11 +125,26 @@ impl Job<'_, '_, '_> {
         }
     }
 
+    /// A field that is compressed again and again has changed little, so its searches start where they last ended.
+    fn resumed(&self, mut searches: Vec<Search>) -> Vec<Search> {
+        let last = self.fit.as_ref().and_then(|fit| fit.found.as_ref());
+        if let Some((_, found)) = last.filter(|(bound, _)| *bound == self.options.bound) {
+            searches.iter_mut().zip(found).for_each(|(search, &at)| search.at = at);
+        }
+        searches
+    }
+
+    fn remember(&mut self, searches: &[Search]) {
+        if let Some(fit) = self.fit {
+            fit.found = Some((self.options.bound, searches.iter().map(|search| search.at).collect()));
+        }
+    }
+
     /// Tunes each component's bound until its error is just under what the PSNR allows.
     fn reach_psnr(&mut self, decibels: f64) -> Result<usize> {
         let allowed = -decibels * std::f64::consts::LOG2_10 / 20.0;
         // Errors spread evenly up to the bound have a root mean square of 0.58 times it.
-        let mut searches = vec![Search::new(allowed + 0.78, 1.0); self.half_ranges.len()];
+        let mut searches = self.resumed(vec![Search::new(allowed + 0.78, 1.0); self.half_ranges.len()]);
         loop {
             let written = self.write(&self.relative(|c| searches[c].share()), true)?;
             let mut done = true;
@@ -138,6 +153,7 @@ impl Job<'_, '_, '_> {
                 done &= search.is_done(excess);
             }
             if done {
+                self.remember(&searches);
                 return Ok(written.bytes);
             }
         }
@@ -149,6 +165,7 @@ impl Job<'_, '_, '_> {
         // The search runs on the bound's inverse, so that the size rises with it.
         let mut search = Search::new(10.0 + bits + 2.0 * log2(bits.clamp(0.05, 1.0)), 1.0 / (bits + 1.5));
         search.span = [-SEARCHED[1], -SEARCHED[0]];
+        let mut search = self.resumed(vec![search])[0];
         if bits > 12.0 {
             let bytes = self.write(&vec![Tolerance::Lossless; self.half_ranges.len()], true)?.bytes;
             if bytes <= most {
@@ -162,6 +179,7 @@ impl Job<'_, '_, '_> {
                 return Err(unreachable_size(most, bytes));
             }
             if search.is_done(excess) {
+                self.remember(&[search]);
                 return Ok(bytes);
             }
         }

@@ -59,6 +59,25 @@ fn a_size_is_nearly_filled_and_never_exceeded() {
 }
 
 #[test]
+fn a_named_field_meets_its_psnr_or_size_as_it_changes() {
+    let (mut compressor, first) = (compressor(), flow::<f32>(&[1, 30, 40, 50]));
+    let rougher = first.mapv(|value| value + 0.3 * (40.0 * value).sin());
+    for bound in [Bound::Psnr(60.0), Bound::Size(20_000), Bound::Psnr(45.0)] {
+        let options = Options { name: Some("u".into()), ..bound.into() };
+        for field in [&first, &first.mapv(|value| 1.1 * value), &rougher, &first] {
+            let stream = compressor.compress(&Field::stacked(field.view()).unwrap(), &options).unwrap();
+            let squares = errors(field.view(), decode_measured(field, &stream).view()).map(|e| e * e).sum::<f64>();
+            let range = f64::from(field.fold(f32::MIN, |a, &b| a.max(b)) - field.fold(f32::MAX, |a, &b| a.min(b)));
+            let reached = 10.0 * (range * range * field.len() as f64 / squares).log10();
+            match bound {
+                Bound::Psnr(wanted) => assert!((wanted..wanted + 1.0).contains(&reached), "{reached} for {wanted}"),
+                _ => assert!((18_000..=20_000).contains(&stream.len()), "{} bytes", stream.len()),
+            }
+        }
+    }
+}
+
+#[test]
 fn a_part_takes_its_relative_bound_from_the_whole() {
     let field = flow::<f32>(&[1, 20, 20, 20]);
     let stream = compress(

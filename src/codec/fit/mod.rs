@@ -17,7 +17,7 @@ use super::grid::Grid;
 use super::plan::{Modes, Plan};
 use super::session::Session;
 use super::texture::Texture;
-use super::{Codec, Effort, Options};
+use super::{Bound, Codec, Effort, Options};
 use crate::Result;
 
 /// What a fit may spend, and how far the sample falls short of the field.
@@ -59,6 +59,8 @@ pub struct Fit {
     pub masks_zeros: bool,
     /// The size of the first stream that was written with this fit.
     pub first_bytes: Option<f64>,
+    /// The last PSNR or size that was asked for, and where the searches for it ended.
+    pub found: Option<(Bound, Vec<f64>)>,
     occasion: Occasion,
 }
 
@@ -105,6 +107,13 @@ impl Fit {
             let study = Study { effort: options.effort, scale: sample.scale, undirected: false };
             (prepared, modes) = choice::choose(session, masking.as_ref().unwrap_or(plan), &sample, &study, forced)?;
         }
-        Ok(Self { prepared, modes, masks_zeros, first_bytes: None, occasion: Occasion::new(plan, options) })
+        Ok(Self {
+            prepared,
+            modes,
+            masks_zeros,
+            first_bytes: None,
+            found: None,
+            occasion: Occasion::new(plan, options),
+        })
     }
 }

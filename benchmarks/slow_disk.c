@@ -1,4 +1,4 @@
-/* Preloaded by scripts/checkpoint_peers.py: holds each thread's writes to regular files to 100 MB/s. */
+/* Preloaded by benchmarks/checkpoint_peers.py: holds each thread's writes to regular files to 100 MB/s. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <stdatomic.h>
