@@ -1,7 +1,6 @@
-//! Direct convolutions on the CPU. One register-blocked kernel serves both directions and the weights' gradient.
+//! Direct convolutions on the CPU: lays out the operands for [`Sums`], and finishes its results.
 
-use pulp::Simd;
-
+use super::sums::{Blocking, Sums, can_pair};
 use super::{Activation, Plan, Rounding, Stages, Taps};
 use crate::Result;
 use crate::device::Cpu;
@@ -12,107 +11,6 @@ use crate::nn::{Tensor, VALUES_PER_TASK};
 const GROUP: usize = 96;
 const CELLS_PER_TASK: usize = 8 * GROUP;
 
-/// For each row and channel, adds `scalars[row + run + k * scalar_step] * vectors[channel, k]` over every run and
-/// `k < length`, where `vectors` goes on from run to run.
-struct Sums<'a> {
-    scalars: &'a [f32],
-    rows: &'a [usize],
-    runs: &'a [usize],
-    length: usize,
-    scalar_step: usize,
-    vectors: &'a [f32],
-    /// The steps in `vectors` from one `k`, and from one block of channels, to the next.
-    vector_steps: [usize; 2],
-    blocking: Blocking,
-    /// `[rows, blocking.padded]`.
-    totals: &'a mut [f32],
-}
-
-/// How channels are shared among SIMD registers.
-#[derive(Clone, Copy)]
-struct Blocking {
-    registers: usize,
-    width: usize,
-    padded: usize,
-}
-
-impl Blocking {
-    fn new(cpu: &Cpu, channels: usize) -> Self {
-        struct Lanes;
-        impl pulp::WithSimd for Lanes {
-            type Output = usize;
-
-            fn with_simd<S: Simd>(self, _: S) -> usize {
-                S::F32_LANES
-            }
-        }
-        let lanes = cpu.arch().dispatch(Lanes);
-        let needed = channels.div_ceil(lanes);
-        let registers = [2, 3].into_iter().find(|registers| needed.is_multiple_of(*registers)).unwrap_or(1);
-        Self { registers, width: registers * lanes, padded: needed * lanes }
-    }
-}
-
-impl pulp::WithSimd for Sums<'_> {
-    type Output = ();
-
-    #[inline(always)]
-    fn with_simd<S: Simd>(self, simd: S) {
-        match self.blocking.registers {
-            1 => self.add::<S, 8, 1>(simd),
-            2 => self.add::<S, 6, 2>(simd),
-            _ => self.add::<S, 4, 3>(simd),
-        }
-    }
-}
-
-impl Sums<'_> {
-    #[inline(always)]
-    fn add<S: Simd, const ROWS: usize, const REGISTERS: usize>(self, simd: S) {
-        let Blocking { width, padded, .. } = self.blocking;
-        let [step, block_step] = self.vector_steps;
-        let furthest = |offsets: &[usize]| offsets.iter().copied().max().unwrap_or(0);
-        assert!(furthest(self.rows) + furthest(self.runs) + (self.length - 1) * self.scalar_step < self.scalars.len());
-        let last = (padded / width - 1) * block_step + (self.runs.len() * self.length - 1) * step;
-        assert!(last + width <= self.vectors.len() && self.rows.len() * padded <= self.totals.len());
-        for block in 0..padded / width {
-            for (group, rows) in self.rows.chunks(ROWS).enumerate() {
-                let mut sums = [[simd.splat_f32s(0.0); REGISTERS]; ROWS];
-                // SAFETY: the assertions above cover every access.
-                unsafe {
-                    let mut starts = [self.scalars.as_ptr(); ROWS];
-                    for (start, &row) in starts.iter_mut().zip(rows) {
-                        *start = start.add(row);
-                    }
-                    let mut vectors = self.vectors.as_ptr().add(block * block_step);
-                    for &run in self.runs {
-                        let mut at = run;
-                        for _ in 0..self.length {
-                            let loaded = vectors.cast::<[S::f32s; REGISTERS]>().read_unaligned();
-                            for row in 0..ROWS {
-                                let scalar = simd.splat_f32s(*starts[row].add(at));
-                                for i in 0..REGISTERS {
-                                    sums[row][i] = simd.mul_add_e_f32s(scalar, loaded[i], sums[row][i]);
-                                }
-                            }
-                            (at, vectors) = (at + self.scalar_step, vectors.wrapping_add(step));
-                        }
-                    }
-                    let totals = self.totals.as_mut_ptr().add(group * ROWS * padded + block * width);
-                    for (row, sums) in sums.into_iter().enumerate() {
-                        if row < rows.len() {
-                            for (i, sum) in sums.into_iter().enumerate() {
-                                let total = totals.add(row * padded).cast::<S::f32s>().add(i);
-                                total.write_unaligned(simd.add_f32s(total.read_unaligned(), sum));
-                            }
-                        }
-                    }
-                }
-            }
-        }
-    }
-}
-
 /// A copy of a field with zeros around it, so that no tap needs a test.
 struct Padded {
     values: Tensor,
@@ -122,8 +20,10 @@ struct Padded {
 }
 
 impl Padded {
-    fn new(cpu: &Cpu, x: &Tensor, margin: usize, rounding: Option<Rounding>) -> Result<Self> {
-        let [batch, a, b, c, channels] = x.field_shape()?;
+    /// If `paired`, the rounded values are 16-bit integers, two to a word.
+    fn new(cpu: &Cpu, x: &Tensor, margin: usize, rounding: Option<Rounding>, paired: bool) -> Result<Self> {
+        let [batch, a, b, c, _] = x.field_shape()?;
+        let channels = x.channels() >> u32::from(paired);
         let [pa, pb, pc] = [a, b, c].map(|n| n + 2 * margin);
         let strides = [pa * pb * pc, pb * pc, pc, 1].map(|cells| cells * channels);
         if margin == 0 && rounding.is_none() {
@@ -141,16 +41,22 @@ impl Padded {
                 }
                 row[..edge].fill(0.0);
                 row[edge + length..].fill(0.0);
-                let (row, from) =
-                    (&mut row[edge..][..length], &source[((index / pa * a + i) * b + j) * length..][..length]);
+                let (row, line) = (&mut row[edge..][..length], c * x.channels());
+                let from = &source[((index / pa * a + i) * b + j) * line..][..line];
                 match &rounding {
                     None => row.copy_from_slice(from),
                     Some((scales, limit)) => cpu.simd(
                         #[inline(always)]
                         || {
-                            for ((to, x), scale) in row.iter_mut().zip(from).zip(scales) {
+                            let rounded = from.iter().zip(scales).map(|(x, scale)| {
                                 let bits = clamp(x * scale, -limit, *limit).round_ties_even().to_bits();
-                                *to = f32::from_bits((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff_0000);
+                                f32::from_bits((bits + 0x7fff + (bits >> 16 & 1)) & 0xffff_0000)
+                            });
+                            if paired {
+                                let halves = bytemuck::cast_slice_mut::<_, i16>(row);
+                                halves.iter_mut().zip(rounded).for_each(|(to, x)| *to = short(x));
+                            } else {
+                                row.iter_mut().zip(rounded).for_each(|(to, x)| *to = x);
                             }
                         },
                     ),
@@ -164,6 +70,12 @@ impl Padded {
         let along = |axis: usize| self.margin.wrapping_add_signed(cell[axis]) * self.strides[axis + 1];
         sample * self.strides[0] + along(0) + along(1) + along(2)
     }
+}
+
+/// A small whole number, by an addition that the compiler vectorises where it does not a cast.
+#[inline(always)]
+fn short(whole: f32) -> i16 {
+    (whole + 12_582_912.0).to_bits() as i16
 }
 
 /// The sample and the cell at each index from `first` on.
@@ -207,6 +119,16 @@ fn pack(cpu: &Cpu, plan: &Plan, weights: &Tensor, taps: [Taps; 3], blocking: Blo
     Ok(packed)
 }
 
+/// Joins each two rows of whole weights into one row of pairs.
+fn pair(packed: &Tensor) -> Result<Tensor> {
+    let (mut paired, width) = (packed.engine().output(&[packed.count() / 2])?, packed.channels());
+    let rows = bytemuck::cast_slice_mut::<_, [i16; 2]>(paired.host_mut()).chunks_mut(width);
+    for (to, both) in rows.zip(packed.host().chunks(2 * width)) {
+        to.iter_mut().enumerate().for_each(|(i, to)| *to = [both[i], both[width + i]].map(short));
+    }
+    Ok(paired)
+}
+
 pub fn convolve(
     cpu: &Cpu,
     plan: &Plan,
@@ -216,7 +138,8 @@ pub fn convolve(
     result: &mut Tensor,
 ) -> Result<()> {
     let (convolution, blocking, results) = (plan.convolution, Blocking::new(cpu, plan.outputs), plan.results());
-    let input = Padded::new(cpu, x, convolution.size / 2, stages.rounding)?;
+    let paired = stages.rounding.is_some() && plan.inputs.is_multiple_of(2) && can_pair(cpu);
+    let input = Padded::new(cpu, x, convolution.size / 2, stages.rounding, paired)?;
     let (input_step, output_step) =
         if convolution.transposed { (1, convolution.stride) } else { (convolution.stride, 1) };
     let per_channel = |given: Option<&Tensor>, neutral: f32| {
@@ -233,8 +156,9 @@ pub fn convolve(
         let extents: [usize; 3] = std::array::from_fn(|a| (plan.to[a] - phase[a]).div_ceil(output_step));
         let (cells, packed) =
             (plan.batch * extents.iter().product::<usize>(), pack(cpu, plan, weights, taps, blocking)?);
+        let packed = if paired { pair(&packed)? } else { packed };
         let runs: Vec<_> = (0..taps[1].count as usize).map(|tap| tap * input.strides[2]).collect();
-        let length = taps[2].count as usize * plan.inputs;
+        let length = taps[2].count as usize * input.strides[3];
         let share = cells.div_ceil(cpu.threads()).next_multiple_of(GROUP / 4).clamp(1, CELLS_PER_TASK);
         cpu.map((0..cells).step_by(share), |first| {
             let (mut totals, mut walk) = (vec![0.0; GROUP * blocking.padded], cells_from(first, extents));
@@ -249,7 +173,7 @@ pub fn convolve(
                 }
                 totals.fill(0.0);
                 for (tap, vectors) in packed.host().chunks(runs.len() * length * blocking.padded).enumerate() {
-                    cpu.arch().dispatch(Sums {
+                    Sums {
                         scalars: &input.values.host()[tap * input.strides[1]..],
                         rows: &rows[..count],
                         runs: &runs,
@@ -259,7 +183,8 @@ pub fn convolve(
                         vector_steps: [blocking.width, runs.len() * length * blocking.width],
                         blocking,
                         totals: &mut totals,
-                    });
+                    }
+                    .run(cpu, paired);
                 }
                 cpu.simd(
                     #[inline(always)]
@@ -308,7 +233,7 @@ fn in_eights(to: &mut [f32], from: &[f32], function: impl Fn(f32, f32) -> f32) {
 /// The weights' gradient, as parts to be summed along the first axis. `plan` is not transposed.
 pub fn correlate(cpu: &Cpu, plan: &Plan, x: &Tensor, gradient: &Tensor) -> Result<Tensor> {
     let (size, stride, blocking) = (plan.convolution.size, plan.convolution.stride, Blocking::new(cpu, plan.outputs));
-    let (input, [a, b, c]) = (Padded::new(cpu, x, size / 2, None)?, plan.to);
+    let (input, [a, b, c]) = (Padded::new(cpu, x, size / 2, None, false)?, plan.to);
     let mut widened = None;
     if blocking.padded != plan.outputs {
         let wide = widened.insert(x.engine().zeros(&gradient.shape_with(4, blocking.padded))?);
@@ -327,7 +252,7 @@ pub fn correlate(cpu: &Cpu, plan: &Plan, x: &Tensor, gradient: &Tensor) -> Resul
         let runs: Vec<_> = cells_from(first, [1, a, b]).take(share.min(lines - first)).map(corner).collect();
         let (mut totals, together) = (vec![0.0; rows.len() * blocking.padded], (128 / c).max(1));
         for (runs, line) in runs.chunks(together).zip((first..).step_by(together)) {
-            cpu.arch().dispatch(Sums {
+            Sums {
                 scalars: input.values.host(),
                 rows: &rows,
                 runs,
@@ -337,7 +262,8 @@ pub fn correlate(cpu: &Cpu, plan: &Plan, x: &Tensor, gradient: &Tensor) -> Resul
                 vector_steps: [blocking.padded, blocking.width],
                 blocking,
                 totals: &mut totals,
-            });
+            }
+            .run(cpu, false);
         }
         for (to, from) in part.chunks_mut(plan.outputs).zip(totals.chunks(blocking.padded)) {
             to.copy_from_slice(&from[..plan.outputs]);

@@ -5,6 +5,7 @@
 
 mod cpu;
 mod cuda;
+mod sums;
 
 use super::{Fold, Tensor, Unary, Var};
 use crate::Result;
@@ -33,12 +34,12 @@ pub enum Activation {
 }
 
 /// Turns inputs into integers: each channel is scaled, clamped to `limit`, and rounded to an integer and then to
-/// bfloat16. If weights are integers up to 256, and `limit` times the sum of their sizes for any output is at most
+/// bfloat16. Weights must be integers up to 256. If `limit` times the sum of their sizes for any output is at most
 /// 2^24, no sum is rounded.
 #[derive(Clone, Copy)]
 pub struct Rounding<'a> {
     pub scales: &'a Tensor,
-    /// A power of two.
+    /// A power of two, up to 2^14.
     pub limit: f32,
 }
 
