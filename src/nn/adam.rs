@@ -2,12 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Archive, Fold, KERNELS, Parameters, Tensor};
+use super::eigenbases::Eigenbases;
+use super::{Archive, Binary, Fold, KERNELS, Parameters, Tensor};
 use crate::comm::{Comm, Reduction};
 use crate::device::Processor;
 use crate::device::cuda::{Launch, arguments};
 use crate::error::require;
 use crate::{Error, ErrorKind, Result};
+
+/// Eigenbases are found anew after this many steps.
+const REFRESH_STEPS: u64 = 10;
 
 /// How the learning rate changes.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -57,13 +61,15 @@ impl AdamSettings {
     }
 }
 
-/// Kingma and Ba's optimiser. A clone costs nothing, and keeps the state that it had.
+/// Kingma and Ba's optimiser. A clone costs little, and keeps the state that it had.
 #[derive(Clone)]
 pub struct Adam {
     pub settings: AdamSettings,
     steps: u64,
     /// The running means of the gradient and of its square.
     moments: Tensor,
+    /// The coordinates of the moments, if not the weights' own.
+    bases: Option<Eigenbases>,
 }
 
 /// `cuda/tensor.cu` mirrors this.
@@ -77,11 +83,51 @@ struct Update {
     epsilon: f32,
 }
 
+impl Update {
+    /// Returns the new values, and replaces the moments.
+    fn apply(&self, old: &Tensor, gradient: &Tensor, earlier: &mut Tensor) -> Result<Tensor> {
+        let (count, Self { betas, epsilon, .. }) = (old.count(), *self);
+        let (mut new, mut moments) = (old.engine().output(&[count])?, old.engine().output(&[2, count])?);
+        match old.engine().processor() {
+            Processor::Cpu(cpu) => {
+                let ((means, squares), earlier) = (moments.host_mut().split_at_mut(count), earlier.host());
+                let (new, old, gradient) =
+                    (&mut new.host_mut()[..count], &old.host()[..count], &gradient.host()[..count]);
+                cpu.simd(
+                    #[inline(always)]
+                    || {
+                        for i in 0..count {
+                            let g = gradient[i] * self.shortening;
+                            means[i] = betas[0] * earlier[i] + (1.0 - betas[0]) * g;
+                            squares[i] = betas[1] * earlier[count + i] + (1.0 - betas[1]) * g * g;
+                            let spread = (squares[i] * self.second_correction).sqrt() + epsilon;
+                            new[i] = old[i] - self.rate * means[i] / spread;
+                        }
+                    },
+                );
+            }
+            Processor::Gpu(gpu) => {
+                let [a, b, c, d, e] = [old, gradient, &*earlier, &new, &moments].map(Tensor::address);
+                let launch = Launch::linear(count.div_ceil(256), 256);
+                // SAFETY: each tensor holds `count` values, or twice as many for moments.
+                unsafe { gpu.launch(&KERNELS, c"adam", launch, arguments![a, b, c, d, e, count, *self])? };
+            }
+        }
+        *earlier = moments;
+        Ok(new)
+    }
+}
+
 impl Adam {
     pub fn new(settings: AdamSettings, parameters: &Parameters) -> Result<Self> {
         require!(settings.rate.is_finite() && settings.rate > 0.0, "the learning rate must be positive and finite");
         let flat = parameters.flat();
-        Ok(Self { settings, steps: 0, moments: flat.engine().zeros(&[2, flat.count()])? })
+        Ok(Self { settings, steps: 0, moments: flat.engine().zeros(&[2, flat.count()])?, bases: None })
+    }
+
+    /// Works in the eigenbases of each tensor's gradients, which suits a small network on smooth fields.
+    pub fn in_eigenbases(settings: AdamSettings, parameters: &Parameters) -> Result<Self> {
+        Ok(Self { bases: Some(Eigenbases::new(parameters)), ..Self::new(settings, parameters)? })
     }
 
     /// The steps taken so far.
@@ -108,33 +154,23 @@ impl Adam {
             second_correction: 1.0 / second,
             epsilon,
         };
-        let (mut new, mut moments) = (old.engine().output(&[count])?, old.engine().output(&[2, count])?);
-        match old.engine().processor() {
-            Processor::Cpu(cpu) => {
-                let ((means, squares), earlier) = (moments.host_mut().split_at_mut(count), self.moments.host());
-                let (new, old, gradient) =
-                    (&mut new.host_mut()[..count], &old.host()[..count], &gradient.host()[..count]);
-                cpu.simd(
-                    #[inline(always)]
-                    || {
-                        for i in 0..count {
-                            let g = gradient[i] * update.shortening;
-                            means[i] = betas[0] * earlier[i] + (1.0 - betas[0]) * g;
-                            squares[i] = betas[1] * earlier[count + i] + (1.0 - betas[1]) * g * g;
-                            let spread = (squares[i] * update.second_correction).sqrt() + epsilon;
-                            new[i] = old[i] - update.rate * means[i] / spread;
-                        }
-                    },
-                );
+        let new = match &mut self.bases {
+            None => update.apply(old, gradient, &mut self.moments)?,
+            Some(bases) => {
+                let upload = |values: Vec<f32>| old.engine().tensor(&[count], &values);
+                let turned = upload(bases.observe(&gradient.to_vec()?))?;
+                let change = update.apply(&old.engine().zeros(&[count])?, &turned, &mut self.moments)?;
+                let change = upload(bases.turn_back(&change.to_vec()?))?;
+                if self.steps < REFRESH_STEPS || self.steps.is_multiple_of(REFRESH_STEPS) {
+                    // The mean squares stay: each belongs to a rank among the eigenvalues.
+                    let moments = self.moments.to_vec()?;
+                    let moments = [&bases.refresh(&moments[..count]), &moments[count..]].concat();
+                    self.moments = old.engine().tensor(&[2, count], &moments)?;
+                }
+                old.combine(Binary::Add, &change)?
             }
-            Processor::Gpu(gpu) => {
-                let [a, b, c, d, e] = [old, gradient, &self.moments, &new, &moments].map(Tensor::address);
-                let launch = Launch::linear(count.div_ceil(256), 256);
-                // SAFETY: each tensor holds `count` values, or twice as many for moments.
-                unsafe { gpu.launch(&KERNELS, c"adam", launch, arguments![a, b, c, d, e, count, update])? };
-            }
-        }
-        (self.moments, self.steps) = (moments, self.steps + 1);
+        };
+        self.steps += 1;
         parameters.set_flat(new).map(|()| norm)
     }
 
@@ -142,6 +178,7 @@ impl Adam {
     pub fn save(&self, name: &str, archive: &mut Archive) -> Result<()> {
         archive.insert(&format!("{name}.moments"), self.moments.shape(), &self.moments.to_vec()?);
         archive.insert(&format!("{name}.steps"), &[1], &[self.steps]);
+        self.bases.iter().for_each(|bases| bases.save(&format!("{name}.bases"), archive));
         Ok(())
     }
 
@@ -149,7 +186,7 @@ impl Adam {
         let shape = self.moments.shape();
         self.moments = self.moments.engine().tensor(shape, &archive.get(&format!("{name}.moments"), shape)?)?;
         self.steps = archive.get(&format!("{name}.steps"), &[1])?[0];
-        Ok(())
+        self.bases.iter_mut().try_for_each(|bases| bases.load(&format!("{name}.bases"), archive))
     }
 }
 

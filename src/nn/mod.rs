@@ -6,6 +6,7 @@ mod adam;
 mod archive;
 mod budget;
 mod convolution;
+mod eigenbases;
 mod elementwise;
 mod engine;
 mod fields;

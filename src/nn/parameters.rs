@@ -92,6 +92,10 @@ impl Parameters {
         Ok(())
     }
 
+    pub(super) fn shapes(&self) -> impl Iterator<Item = &[usize]> {
+        self.entries.iter().map(|entry| &entry.shape[..])
+    }
+
     pub fn get(&self, parameter: Parameter) -> Tensor {
         let entry = &self.entries[parameter.0];
         self.flat.part(entry.offset, &entry.shape).expect("entries lie inside the flat tensor")

@@ -38,6 +38,31 @@ fn adam_follows_pytorch_across_a_restart() {
 }
 
 #[test]
+fn eigenbases_learn_from_inputs_that_are_nearly_alike() {
+    for engine in engines() {
+        let common = noisy(&engine, &[64, 1], 1).map(Unary::Affine(10.0, 0.0)).unwrap();
+        let inputs = Var::from(noisy(&engine, &[64, 6], 2).combine(Binary::Add, &common).unwrap());
+        let wanted = inputs.matmul(&noisy(&engine, &[6, 4], 3).into()).unwrap();
+        let [plain, turned] = [Adam::new, Adam::in_eigenbases].map(|optimiser| {
+            let mut initialiser = Initialiser::new(0);
+            let weights = initialiser.add("w", &[6, 4], Init::Constant(0.0));
+            let (mut parameters, mut last) = (initialiser.finish(&engine).unwrap(), 0.0);
+            let schedule = Schedule::Trapezoid { warm_up: 5, steps: 150, decay: 0.7 };
+            let settings = AdamSettings { schedule, betas: [0.8, 0.8], ..AdamSettings::new(0.05) };
+            let mut adam = optimiser(settings, &parameters).unwrap();
+            for _ in 0..150 {
+                let variables = parameters.variables();
+                let loss = inputs.matmul(&variables[weights]).unwrap().sub(&wanted).unwrap().mean_square().unwrap();
+                adam.step(&mut parameters, &variables.gradient(&loss).unwrap()).unwrap();
+                last = loss.value().item().unwrap();
+            }
+            last
+        });
+        assert!(turned < plain / 10.0, "{turned} against {plain}");
+    }
+}
+
+#[test]
 fn a_gradient_that_is_not_finite_changes_nothing() {
     let engine = cpu_engine();
     let (_, mut parameters) = three_weights(&engine);
