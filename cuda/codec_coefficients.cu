@@ -117,7 +117,7 @@ __shared__ uint16_t missed_before[MAX_ROWS];
 
 // The nth cell that misses, and its move.
 template <class T>
-__device__ uint2 find_fix(const Job &job, unsigned nth) {
+__device__ uint2 find_fix(const Job &job, unsigned nth, float step) {
     const int rows = job.tile.rows(), height = job.tile.size[1];
     int row = 0;
     for (int half = MAX_ROWS / 2; half; half /= 2)
@@ -127,12 +127,13 @@ __device__ uint2 find_fix(const Job &job, unsigned nth) {
     const int x = __ffs(lanes) - 1;
     const T original = TileCells<T>(job.pass.cells, job.tile, x).read(row / height, row % height);
     const float miss = job.pass.mapping.place(original, false) - job.values()[row * LANES + x];
-    const unsigned extra = truncate(fminf(fabsf(miss) / (2 * job.pass.mapping.reach) + (PULL - 0.5f), 1e8f));
+    const float unit = 2 * job.pass.mapping.reach * step;
+    const unsigned extra = truncate(fminf(fabsf(miss) / unit + (PULL - 0.5f / step), 1e8f));
     return {unsigned(row * job.tile.size[2] + x), 2 * extra + (miss < 0)};
 }
 
 template <class T, class Coder>
-__device__ void code_fixes(const Job &job) {
+__device__ void code_fixes(const Job &job, float step) {
     const unsigned lane = lane_index(), rows = job.tile.rows(), width = job.tile.size[2], cells = rows * width;
     unsigned count = 0, next = 0;
     for (unsigned first = 0; Coder::ENCODING && first < rows; first += LANES) {
@@ -146,20 +147,20 @@ __device__ void code_fixes(const Job &job) {
     float recent = mean;
     for (unsigned first = 0; first < count; first += LANES) {
         const bool live = first + lane < count;
-        const uint2 fix = Coder::ENCODING && live ? find_fix<T>(job, first + lane) : uint2{};
+        const uint2 fix = Coder::ENCODING && live ? find_fix<T>(job, first + lane, step) : uint2{};
         const unsigned after_last = __shfl_up_sync(ALL_LANES, fix.x, 1) + 1;
         unsigned gap = coder.numbers(live ? context_at_level(FIX_GAP, level_of(0.25f * (mean + recent))) : IDLE,
                                      fix.x - (lane ? after_last : next));
         unsigned move = coder.numbers(live ? context_at(FIX_MOVE, 0, 1) : IDLE, fix.y);
         const unsigned end = next + prefix_sum(live ? min(gap, cells) + 1 : 0), cell = end - 1, start = next;
-        const float size = 2 * job.pass.mapping.reach * (float(move >> 1) + (1 - PULL));
+        const float size = 2 * job.pass.mapping.reach * step * (float(move >> 1) + (1 - PULL));
         if (live && cell < cells) job.values()[cell / width * LANES + cell % width] += move & 1 ? -size : size;
         next = __shfl_sync(ALL_LANES, end, LANES - 1), recent = float(next - start) / LANES;
     }
 }
 
 template <class T>
-__device__ void fix_tile(const Job &job, unsigned) {
+__device__ void fix_tile(const Job &job, unsigned step_bits) {
     if (job.tile.coding.mode != TRANSFORM) return;
     if (job.work.room.encoding) {
         const Mapping &mapping = job.pass.mapping;
@@ -174,6 +175,7 @@ __device__ void fix_tile(const Job &job, unsigned) {
         });
         __syncthreads();
     }
-    if (warp_index() == 0) job.work.room.encoding ? code_fixes<T, Writer>(job) : code_fixes<T, Reader>(job);
+    const float step = __uint_as_float(step_bits);
+    if (warp_index() == 0) job.work.room.encoding ? code_fixes<T, Writer>(job, step) : code_fixes<T, Reader>(job, step);
 }
 TYPED_KERNEL(fix, THREADS, fix_tile)

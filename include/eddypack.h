@@ -462,7 +462,7 @@ typedef struct eddy_training {
     int32_t compressible;
     // The learning rate falls to zero over this many steps; by default training never ends.
     int64_t steps;
-    // The learning rate; by default 3e-3 for a refiner, and otherwise 1e-4.
+    // The learning rate; by default 1.5e-3 for a refiner, and otherwise 1e-4.
     double rate;
     // The cells along each axis of a step's box; by default 24 for a refiner, and otherwise 64.
     int64_t crop;

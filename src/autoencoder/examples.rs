@@ -155,5 +155,5 @@ pub(super) fn constants_from(moments: &[f64], about: Normalisation, components: 
     let shared =
         means.chunks(means.len() / components).map(|means| (means.iter().sum::<f64>() / means.len() as f64) as f32);
     let deviation = (variance.max(1e-6).sqrt() / about.factor) as f32;
-    Constants { coarsening: 1.0, deviation, latent_step: 1.0, per_channel: shared.collect() }
+    Constants { coarsening: 1.0, deviation, latent_step: 1.0, fix_step: 1.0, per_channel: shared.collect() }
 }

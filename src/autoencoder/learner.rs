@@ -11,6 +11,9 @@ use crate::{Error, ErrorKind, Result};
 const STATE: &str = "training";
 /// Training has blown up once its loss is this many times the larger of its first and an untrained network's error.
 const BLOW_UP: f64 = 1000.0;
+/// Each move that mends a miss is a spike in the derivatives, and the usual ones would undo all that λ gains. In steps
+/// of this size, a cell ends just inside its bound.
+const GENTLE_FIX_STEP: f32 = 1.0 / 32.0;
 
 pub(super) struct Learner {
     pub network: Network,
@@ -33,19 +36,29 @@ pub(super) struct State {
 /// One rank's share of a step.
 pub(super) struct Pass {
     pub gradient: Tensor,
-    /// One, the relative loss, and the four [`Terms`].
+    /// One, the relative loss, and the four [`Terms`](super::Terms).
     pub sums: [f64; 6],
     /// Empty on most steps.
     pub peaks: Vec<f64>,
 }
 
 impl Learner {
-    pub fn new(training: &Training, architecture: Architecture, constants: Constants, engine: &Engine) -> Result<Self> {
+    pub fn new(
+        training: &Training,
+        architecture: Architecture,
+        mut constants: Constants,
+        engine: &Engine,
+    ) -> Result<Self> {
         let (network, mut parameters) = Network::new(architecture, training.seed, engine)?;
         if !architecture.is_refiner() && !training.random_start {
             network.start_interpolating(&mut parameters)?;
         }
-        let (adam, peaks) = (Adam::new(training.optimiser(), &parameters)?, vec![0.0; network.input_channels()]);
+        // An autoencoder has the paper's optimiser, and too many weights to turn on the host.
+        let optimiser = if architecture.is_refiner() { Adam::in_eigenbases } else { Adam::new };
+        if architecture.is_refiner() {
+            constants.fix_step = if training.loss.has_physics() { GENTLE_FIX_STEP } else { 1.0 };
+        }
+        let (adam, peaks) = (optimiser(training.optimiser(), &parameters)?, vec![0.0; network.input_channels()]);
         let now = State { parameters, adam, peaks, losses: [0.0; 2] };
         Ok(Self { network, constants, good: now.clone(), now })
     }

@@ -46,7 +46,7 @@ pub struct Training {
 impl Training {
     pub fn new(kind: Kind) -> Self {
         let (rate, crop, blocks) = match kind {
-            Kind::Refiner => (3e-3, 24, 2),
+            Kind::Refiner => (1.5e-3, 24, 2),
             Kind::Autoencoder => (1e-4, 64, 0),
             Kind::Baseline => (1e-4, 64, 12),
         };
@@ -101,7 +101,7 @@ impl Training {
     pub(super) fn optimiser(&self) -> AdamSettings {
         let schedule = match self.steps {
             Some(steps) => Schedule::Trapezoid { warm_up: (steps / 20).min(200), steps, decay: 2.0 / 3.0 },
-            None => Schedule::Open { warm_up: 20, level: 200 },
+            None => Schedule::Open { warm_up: 20, level: 800 },
         };
         AdamSettings { betas: [0.9, 0.99], clip: Some(1.0), schedule, ..AdamSettings::new(self.rate) }
     }

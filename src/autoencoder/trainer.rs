@@ -250,7 +250,13 @@ impl Trainer {
         // The last feature is one, so it counts the ranks.
         let per_channel =
             energies.iter().map(|energy| (energy / energies[energies.len() - 1]).max(1e-4).powf(-0.5) as f32).collect();
-        Ok(Constants { coarsening: self.training.coarsening, deviation: 1.0, latent_step: 1.0, per_channel })
+        Ok(Constants {
+            coarsening: self.training.coarsening,
+            deviation: 1.0,
+            latent_step: 1.0,
+            fix_step: 1.0,
+            per_channel,
+        })
     }
 
     /// Depends only on the seed, the rank and the step, so that a restart changes nothing.

@@ -223,8 +223,11 @@ pub enum Kernel {
     Divergence(transform::Divergence),
     /// Adds a filtered divergence to the values.
     Project(Arc<[transform::Tap]>),
-    /// Codes the moves that bring the transform's misses within reach.
-    Fix,
+    /// Codes the moves that bring the transform's misses within reach. They come in units of `step` times twice
+    /// the reach.
+    Fix {
+        step: f32,
+    },
     /// Writes decoded values to the field.
     Store,
     /// Codes what the plane cannot give, and when encoding measures the error if asked to.

@@ -313,7 +313,7 @@ impl<'a> Batch<'a> {
         }
         for component in self.band.clone() {
             if self.uses(component, mode::TRANSFORM) {
-                self.run(component, Kernel::Fix)?;
+                self.run(component, Kernel::Fix { step: self.subject.aid.map_or(1.0, Aid::fix_step) })?;
             }
             if !self.subject.encoding {
                 self.run(component, Kernel::Store)?;

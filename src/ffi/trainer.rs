@@ -50,7 +50,7 @@ pub struct eddy_training {
     pub compressible: i32,
     /// The learning rate falls to zero over this many steps; by default training never ends.
     pub steps: i64,
-    /// The learning rate; by default 3e-3 for a refiner, and otherwise 1e-4.
+    /// The learning rate; by default 1.5e-3 for a refiner, and otherwise 1e-4.
     pub rate: f64,
     /// The cells along each axis of a step's box; by default 24 for a refiner, and otherwise 64.
     pub crop: i64,

@@ -9,18 +9,18 @@ use ndarray::{Array4, ArrayView4, ShapeBuilder, s};
 use crate::flows::*;
 use crate::gradients::*;
 
-fn compressor() -> Compressor {
+pub fn compressor() -> Compressor {
     Compressor::new(Execution::default()).unwrap()
 }
 
 /// Reads with one thread, whatever wrote.
-fn reader_of(model: &Model) -> Compressor {
+pub fn reader_of(model: &Model) -> Compressor {
     let mut reader = Compressor::new(Execution { threads: Some(1), ..Execution::default() }).unwrap();
     reader.add_model(model.clone());
     reader
 }
 
-fn with(model: &Model, bound: Bound, apart: bool, always: bool) -> Options {
+pub fn with(model: &Model, bound: Bound, apart: bool, always: bool) -> Options {
     Options { model: Some(UseModel { model: model.clone(), apart, always }), ..Options::new(bound) }
 }
 
@@ -58,6 +58,23 @@ fn a_refiner_raises_the_ratio_of_a_flow_that_it_has_not_seen() {
 }
 
 #[test]
+fn mending_the_misses_keeps_what_lambda_gains() {
+    let flow = FLOWS[1].view();
+    for bound in [Bound::Relative(1e-2), Bound::Ratio(100.0)] {
+        let [plain, refined] = [bound.into(), with(&PHYSICS_REFINER, bound, true, true)].map(|options| {
+            let stream = compress(flow, &options);
+            let most = StreamInfo::read(&stream).unwrap().max_error() as f32;
+            let decoded = decode_within(&PHYSICS_REFINER, &stream, flow, most * 1.000001);
+            let divergence = &decoded.slice(s![0, 2.., 1..47, 1..47]) - &decoded.slice(s![0, ..46, 1..47, 1..47])
+                + (&decoded.slice(s![1, 1..47, 2.., 1..47]) - &decoded.slice(s![1, 1..47, ..46, 1..47]))
+                + (&decoded.slice(s![2, 1..47, 1..47, 2..]) - &decoded.slice(s![2, 1..47, 1..47, ..46]));
+            divergence.pow2().sum()
+        });
+        assert!(refined < plain / 5.0, "{bound:?}: {refined} against {plain}");
+    }
+}
+
+#[test]
 fn a_model_that_does_not_help_is_left_out() {
     let noise = Array4::from_shape_vec([3, 20, 20, 20], noise(24000, 1)).unwrap();
     for bound in [Bound::Absolute(0.01), Bound::Lossless, Bound::Pointwise(0.1), Bound::Ratio(30.0)] {
@@ -81,7 +98,7 @@ fn the_bound_holds_on_awkward_fields() {
     let whole =
         trained(Training { crop: 8, ..Training::new(Kind::Autoencoder) }, 2, &Field::new(FLOWS[0].view()).unwrap());
     let scalar = trained(small_refiner(), 20, &Field::new(FLOWS[0].slice(s![0, .., .., ..])).unwrap());
-    for model in [&REFINER, &AUTOENCODER, &whole, &scalar] {
+    for model in [&REFINER, &PHYSICS_REFINER, &AUTOENCODER, &whole, &scalar] {
         let field = awkward(model.architecture().components());
         for bound in [0.3, 1e-2, 1e-5] {
             let stream = compress(field.view(), &with(model, Bound::Absolute(bound), true, true));
@@ -203,7 +220,7 @@ pub fn on(engine: &Engine, [components, a, b, c]: [usize; 4]) -> eddypack::nn::T
 #[test]
 fn the_gpu_writes_and_reads_the_same_streams() {
     let Some(gpu) = gpu_engine() else { return };
-    for (model, share) in [(&REFINER, 1e-2), (&AUTOENCODER, 1e-3), (&AUTOENCODER, 1.0)] {
+    for (model, share) in [(&REFINER, 1e-2), (&PHYSICS_REFINER, 1e-2), (&AUTOENCODER, 1e-3), (&AUTOENCODER, 1.0)] {
         let [on_cpu, on_gpu] = [&cpu_engine(), &gpu].map(|engine| {
             let (field, options) = (
                 on(engine, [model.architecture().components(), 12, 15, 37]),

@@ -2,9 +2,10 @@
 
 use std::sync::LazyLock;
 
-use eddypack::autoencoder::{Kind, Trainer, Training};
+use eddypack::autoencoder::{Kind, Loss, Trainer, Training};
 use eddypack::comm::Comm;
 use eddypack::device::{Cpu, Processor};
+use eddypack::physics::Stencil;
 use eddypack::solver::{Turbulence, TurbulenceSetup};
 use eddypack::{Execution, Field, FieldMut, Model};
 use ndarray::Array4;
@@ -38,6 +39,11 @@ pub fn trained(training: Training, steps: u64, field: &Field) -> Model {
 
 pub static REFINER: LazyLock<Model> =
     LazyLock::new(|| trained(small_refiner(), 600, &Field::new(FLOWS[0].view()).unwrap()));
+
+pub static PHYSICS_REFINER: LazyLock<Model> = LazyLock::new(|| {
+    let loss = Loss { lambda: 0.2, stencil: Stencil::periodic_box(48, 2), ..Loss::default() };
+    trained(Training { loss, ..small_refiner() }, 400, &Field::new(FLOWS[0].view()).unwrap())
+});
 
 /// For one component, since that has a ninth of the weights.
 pub static AUTOENCODER: LazyLock<Model> = LazyLock::new(|| {

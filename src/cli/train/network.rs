@@ -31,9 +31,10 @@ pub struct Arguments {
     /// Draw the loss as a PNG picture
     #[arg(long, value_name = "FILE")]
     plot: Option<PathBuf>,
-    #[arg(long, default_value = "4000", value_name = "N")]
-    steps: u64,
-    /// The learning rate [default: 3e-3 for a refiner, and otherwise 1e-4]
+    /// Steps to take [default: 13000 for a refiner, about five minutes of two cores, and otherwise 4000]
+    #[arg(long, value_name = "N")]
+    steps: Option<u64>,
+    /// The learning rate [default: 1.5e-3 for a refiner, and otherwise 1e-4]
     #[arg(long)]
     rate: Option<f32>,
     /// Start an autoencoder from random weights alone, as the paper does, with no interpolating path
@@ -117,7 +118,7 @@ impl Arguments {
             kind,
             bound: self.bounds.bound()?.unwrap_or(usual.bound),
             loss: Loss { lambda, beta, stencil, compressible },
-            steps: Some(self.steps),
+            steps: self.steps.or(Some(if kind == Kind::Refiner { 13_000 } else { 4000 })),
             rate: self.rate.unwrap_or(usual.rate),
             batch: self.batch,
             crop: self.crop.unwrap_or(usual.crop),

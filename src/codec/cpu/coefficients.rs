@@ -114,14 +114,14 @@ pub fn code<S: Isa>(isa: S, job: &mut Job, step: f32, gains: Option<&Gains>) {
     }
 }
 
-/// A move is this much less than a whole number of times twice the reach, since most misses are slight.
+/// A move is this much less than a whole number of units, since most misses are slight.
 const PULL: f32 = 0.25;
 
 /// Lists the cells that miss, by the gaps between them, and moves each back within reach.
 #[inline(always)]
-pub fn fix<T: Element>(isa: impl Isa, job: &mut Job) {
+pub fn fix<T: Element>(isa: impl Isa, job: &mut Job, step: f32) {
     let (tile, mapping, width) = (job.tile, &job.pass.mapping, job.tile.size[2]);
-    let (span, mut fixes) = (2.0 * mapping.reach, Vec::new());
+    let (unit, mut fixes) = (2.0 * mapping.reach * step, Vec::new());
     let mut rows = Rows::<T>::new(&job.pass.cells, tile);
     for row in 0..if job.coder.encoding { tile.rows() } else { 0 } {
         let exact = places(mapping, rows.read(row), false);
@@ -133,7 +133,7 @@ pub fn fix<T: Element>(isa: impl Isa, job: &mut Job) {
             missed &= lanes_where!(|x| classes[x] < class::ZERO);
         }
         for x in set_bits(missed & u32::MAX >> (32 - width)) {
-            let extra = truncate((misses[x].abs() / span + (PULL - 0.5)).min(1e8)) as u32;
+            let extra = truncate((misses[x].abs() / unit + (PULL - 0.5 / step)).min(1e8)) as u32;
             fixes.push((row as u32 * width + x as u32, 2 * extra + u32::from(misses[x] < 0.0)));
         }
     }
@@ -151,7 +151,7 @@ pub fn fix<T: Element>(isa: impl Isa, job: &mut Job) {
         let start = next;
         for i in 0..LANES.min(count - first) {
             let cell = next + gaps[i].min(cells);
-            let size = span * ((moves[i] >> 1) as f32 + (1.0 - PULL));
+            let size = unit * ((moves[i] >> 1) as f32 + (1.0 - PULL));
             if cell < cells {
                 job.values[(cell / width) as usize][(cell % width) as usize] +=
                     if moves[i] & 1 == 1 { -size } else { size };

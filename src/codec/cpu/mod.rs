@@ -92,7 +92,7 @@ fn run_on_tile(job: &mut Job, kernel: &Kernel, plans: &[predictor::Plan]) {
             simd!(cpu, |isa| coefficients::code(isa, job, *step, gains.as_deref()))
         }
         (Kernel::Synthesise(matrices), mode::TRANSFORM) => simd!(cpu, |isa| transform::synthesise(isa, job, matrices)),
-        (Kernel::Fix, mode::TRANSFORM) => typed!(|isa| coefficients::fix(isa, job)),
+        (Kernel::Fix { step }, mode::TRANSFORM) => typed!(|isa| coefficients::fix(isa, job, *step)),
         (Kernel::Store, _) => typed!(|_| cells::store(job)),
         (Kernel::Detail { measure }, _) => typed!(|_| detail::code(job, *measure)),
         (Kernel::Verbatim, _) => typed!(|_| cells::verbatim(job)),

@@ -249,11 +249,11 @@ impl Backend for GpuBackend {
                 let list = self.input(0, &taps)?;
                 self.per_tile((&DIVERGENCE, c"project"), THREADS, pass, list, taps.len() as u32)
             }
-            Kernel::Fix => self.per_tile(
+            Kernel::Fix { step } => self.per_tile(
                 (&COEFFICIENTS, c"fix"),
                 if self.room.encoding != 0 { THREADS } else { LANES },
                 pass,
-                0,
+                step.to_bits(),
                 (),
             ),
             Kernel::Store => self.per_tile((&CELLS, c"store"), THREADS, pass, 0, ()),

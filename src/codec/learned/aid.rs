@@ -82,6 +82,14 @@ impl Aid {
         }
     }
 
+    /// The unit of the moves that mend the transform's misses, as a share of twice the bound.
+    pub fn fix_step(&self) -> f32 {
+        match self {
+            Self::Refiner { loaded, .. } => loaded.model().constants().fix_step,
+            _ => 1.0,
+        }
+    }
+
     pub fn refines(&self) -> bool {
         matches!(self, Self::Refiner { .. })
     }

@@ -39,6 +39,8 @@ pub struct Constants {
     /// The unit of an autoencoder's field.
     pub deviation: f32,
     pub latent_step: f32,
+    /// The unit of the moves that mend a refiner's misses, as a share of twice the bound.
+    pub fix_step: f32,
     /// A refiner's factor on each feature, or the mean of each component of an autoencoder's field.
     pub per_channel: Vec<f32>,
 }
@@ -47,19 +49,25 @@ impl Constants {
     pub fn save(&self, archive: &mut Archive) {
         let values = [&[self.coarsening, self.deviation, self.latent_step], &self.per_channel[..]].concat();
         archive.insert("constants", &[values.len()], &values);
+        if self.fix_step != 1.0 {
+            archive.insert("fix_step", &[1], &[self.fix_step]);
+        }
     }
 
     pub fn load(architecture: Architecture, archive: &Archive) -> Result<Self> {
         let channels =
             if architecture.is_refiner() { architecture.decoder_inputs() } else { architecture.components() };
         let values: Vec<f32> = archive.get("constants", &[3 + channels])?;
-        if !(values.iter().all(|value| value.is_finite()) && values[..3].iter().all(|&value| value > 0.0)) {
+        let fix_step = if archive.contains("fix_step") { archive.get("fix_step", &[1])?[0] } else { 1.0 };
+        let sound = values.iter().all(|value| value.is_finite()) && values[..3].iter().all(|&value| value > 0.0);
+        if !(sound && (1.0 / 1024.0..=1.0).contains(&fix_step)) {
             return Err(Error::corrupt("the model is damaged: its constants are out of range"));
         }
         Ok(Self {
             coarsening: values[0],
             deviation: values[1],
             latent_step: values[2],
+            fix_step,
             per_channel: values[3..].to_vec(),
         })
     }
