@@ -10,6 +10,7 @@ mod command_line;
 mod compression;
 mod convolution;
 mod flows;
+mod golden;
 mod in_situ;
 mod networks;
 mod operations;

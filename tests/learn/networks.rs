@@ -15,7 +15,7 @@ struct Oracle {
     gradient: Vec<f32>,
 }
 
-fn pattern(count: usize, first: usize, size: f32) -> Vec<f32> {
+pub fn pattern(count: usize, first: usize, size: f32) -> Vec<f32> {
     (first..first + count).map(|i| size * (((i * i * 31 + i * 7919) % 2003) as f32 / 1001.0 - 1.0)).collect()
 }
 
@@ -93,19 +93,5 @@ fn the_loss_uses_the_derivatives_of_the_physics_module() {
         let share = ((n - order) as f64 / n as f64).powi(3);
         let found = [terms.divergence * share, terms.enstrophy.sqrt() * share].map(|x| x as f32);
         assert_close(&found, &[flow.divergence.powi(2), 2.0 * flow.enstrophy].map(|x| x as f32), 1e-4, "the terms");
-    }
-}
-
-/// The expected bits come from NumPy, following the steps in `docs/autoencoder.md`.
-#[test]
-fn a_model_of_format_1_keeps_its_hash_and_its_bits() {
-    let model = eddypack::Model::from_bytes(include_bytes!("golden/refiner-1.safetensors")).unwrap();
-    assert_eq!(model.id().to_string(), "695e4508a218fa3b32a952923b052244");
-    for engine in crate::operations::engines() {
-        let field = engine.tensor(&[1, 5, 4, 6, 3], &pattern(360, 0, 1.0)).unwrap();
-        let correction = eddypack::nn::networks::Loaded::new(&model, &engine).unwrap().correction(&field).unwrap();
-        assert!(
-            bytemuck::cast_slice::<f32, u8>(&correction.to_vec().unwrap()) == include_bytes!("golden/correction-1.f32")
-        );
     }
 }

@@ -49,6 +49,21 @@ fn the_recipe_gives_what_pytorch_gives() {
     }
 }
 
+/// The files in `golden` are never rewritten. The values are every 101st of the first release's result.
+#[test]
+fn a_model_of_format_1_gives_what_it_gave() {
+    let (model, sparse) = (include_bytes!("golden/reconstruction-1.safetensors"), masked(&flow([14; 3])));
+    for engine in [cpu_engine()].into_iter().chain(gpu_engine()) {
+        let (mut reconstructor, mut levels) = (alone(Setup::default()), upload(&engine, &sparse));
+        reconstructor.set_model(Model::from_bytes(model).unwrap());
+        let mut fields: Vec<_> = levels.iter_mut().map(|level| level.field_mut().unwrap()).collect();
+        reconstructor.reconstruct(&Method::default(), &mut fields, DT, None).unwrap();
+        let found: Vec<_> = levels.iter().flat_map(|level| level.to_vec().unwrap()).step_by(101).collect();
+        let expected = bytemuck::pod_collect_to_vec(include_bytes!("golden/reconstruction-1.f32"));
+        assert_close(&found, &expected, 1e-4, "the result");
+    }
+}
+
 #[test]
 fn the_classical_baselines_have_scipys_errors() {
     let truth = flow([14; 3]);

@@ -1,11 +1,11 @@
 //! The 5,051 weights of the steering network, and their files.
 
 use std::fs::File;
-use std::io::{Read, Write};
+use std::io::Read;
 use std::path::Path;
 
 use super::cell::{CELL_OUTPUTS, EDGE_OUTPUTS, WIDTH};
-use crate::nn::{Archive, Engine, Init, Initialiser, Parameters};
+use crate::nn::{Archive, Engine, Init, Initialiser, Parameters, write_durably};
 use crate::{Error, Execution, Result};
 
 const KIND: &str = "reconstruction";
@@ -40,14 +40,7 @@ impl Model {
 
     /// Replaces the file in one step.
     pub fn write(&self, path: &Path) -> Result<()> {
-        let written = (|| {
-            let directory = path.parent().filter(|parent| parent != &Path::new("")).unwrap_or(Path::new("."));
-            let mut file = tempfile::Builder::new().make_in(directory, |path| File::create_new(path))?;
-            file.write_all(&self.to_bytes())?;
-            file.as_file().sync_all()?;
-            Ok(file.persist(path).map(drop)?)
-        })();
-        written.map_err(|error: std::io::Error| Error::from(error).context(path.display()))
+        write_durably(path, &self.to_bytes())
     }
 
     pub fn to_bytes(&self) -> Vec<u8> {
