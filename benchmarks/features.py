@@ -58,7 +58,7 @@ def cases() -> Iterator[Case]:
     for name, value in [("rel", 1e-1), ("rel", 1e-6), ("abs", 0.01), ("pointwise", 1e-3), ("psnr", 70), ("ratio", 30)]:
         yield Case(f"{name} {value}", usual, {name: value})
     yield Case("lossless", usual, {})
-    yield Case("lossless f64", lambda: 1.1 * usual().astype(np.float64), {})
+    yield Case("lossless f64", lambda: np.sinh(usual().astype(np.float64)), {})
     yield Case("rewritable", usual, {"abs": 0.01, "rewritable": True})
     for name, choice in [("effort", "fastest"), ("effort", "best"), ("codec", "predictor"), ("codec", "interpolation")]:
         yield Case(choice, usual, {"rel": 1e-3, name: choice})

@@ -106,6 +106,16 @@ pub fn decode(
                 && chunk.codings.iter().all(plain)
         };
         let finest = if shift > 0 && !grid.line && batched.iter().all(coarse) { shift } else { 0 };
+        // Where no tile reads another, those outside the region can pass for constant.
+        let apart = |chunk: &Chunk| {
+            let alone = |coding: &Coding| coding.mode != mode::INTERPOLATION;
+            !directory.verbatim && !subject.solenoidal && aid.is_none() && chunk.codings.iter().all(alone)
+        };
+        let needed = batched.iter().flat_map(|chunk| {
+            let apart = apart(chunk);
+            chunk.block.each_tile().map(move |tile| !apart || grid.touches(tile, region))
+        });
+        let needed: Vec<_> = needed.collect();
         for band in subject.bands() {
             batch.open(band.clone(), |component, index, tile| {
                 let chunk = &batched[tile.block as usize];
@@ -116,6 +126,9 @@ pub fn decode(
                     .unwrap_or(Coding { bytes: tile.cells * header.dtype.size() as u32, ..Coding::default() });
                 tile.address = addresses[tile.block as usize];
                 addresses[tile.block as usize] += u64::from(tile.coding.bytes);
+                if !needed[index] {
+                    tile.coding = Coding::default();
+                }
             })?;
             if directory.verbatim {
                 batch.run(band.start, Kernel::Verbatim)?;

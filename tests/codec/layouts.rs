@@ -79,6 +79,13 @@ fn regions_and_previews_hold_what_a_full_decode_gives() {
 }
 
 #[test]
+fn a_region_of_a_velocity_holds_what_a_full_decode_gives() {
+    let stream = compress(&solenoidal([40, 36, 70]), &with_codec(Bound::Relative(1e-2), Codec::Transform));
+    let part = region_of(&stream, 3, &Region::new(&[19, 0, 22], &[1, 18, 2])).unwrap();
+    assert_eq!(part, decompress::<f32>(&stream).slice(ndarray::s![.., 19..20, ..18, 22..24]).into_dyn());
+}
+
+#[test]
 fn a_region_needs_only_its_own_chunks() {
     let mut stream =
         compress(&flow::<f32>(&[1, 256, 128, 128]), &with_codec(Bound::Relative(1e-2), Codec::Interpolation));

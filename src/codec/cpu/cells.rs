@@ -102,7 +102,7 @@ impl Job<'_> {
 #[inline(always)]
 pub fn store<T: Element>(job: &mut Job) {
     let rows = Rows::<T>::new(&job.pass.cells, job.tile);
-    for row in (0..job.tile.rows()).filter(|&row| rows.holds(row)) {
+    for row in (0..if rows.outside { 0 } else { job.tile.rows() }).filter(|&row| rows.holds(row)) {
         rows.write(row, pinned(&job.decoded(row)));
     }
 }

@@ -21,6 +21,8 @@ pub struct Rows<'a, T> {
     count: usize,
     /// Whether the memory holds every cell of the tile.
     whole: bool,
+    /// Whether it holds none.
+    pub outside: bool,
     spare: [T; LANES],
 }
 
@@ -43,6 +45,7 @@ impl<'a, T: Element> Rows<'a, T> {
             width,
             count: tile.cells as usize,
             whole: cells.shift == 0 && (0..3).all(inside),
+            outside: (0..3).any(|a| cells.end[a] <= origin[a] || origin[a] + extents[a] as i64 <= cells.start[a]),
             spare: [T::zeroed(); LANES],
         }
     }
