@@ -10,6 +10,8 @@ use crate::error::require;
 use crate::{Dtype, Error, ErrorKind, Result};
 
 const MAX_THREADS: usize = 4096;
+/// Unoptimised, as in a Rust program's debug build, a kernel's frames come near the default of 2 MiB.
+const STACK_BYTES: usize = 8 << 20;
 
 /// A pool of threads, and the widest instruction set that they may use. Clones share the pool.
 #[derive(Clone)]
@@ -26,7 +28,7 @@ impl Cpu {
         // Workers inherit the floating-point mode of the thread that starts them.
         let _mode = FloatMode::enter();
         let builder = rayon::ThreadPoolBuilder::new().num_threads(threads).thread_name(|i| format!("eddypack-{i}"));
-        let pool = (threads > 1).then(|| builder.build().map(Arc::new)).transpose();
+        let pool = (threads > 1).then(|| builder.stack_size(STACK_BYTES).build().map(Arc::new)).transpose();
         Ok(Self {
             pool: pool.map_err(|e| Error::new(ErrorKind::Io, format!("cannot start {threads} threads: {e}")))?,
             arch: if execution.baseline_simd { pulp::Arch::Scalar } else { pulp::Arch::new() },
