@@ -13,9 +13,9 @@ use crate::codec::session::Session;
 use crate::codec::texture::{GROUPS, Texture};
 use crate::{Effort, Result};
 
-/// Interpolation is slow to fit, and has not been seen to win above these bits for each value: in general, and
-/// where the transform is well ahead of the predictor.
-const INTERPOLATED_BITS: [f64; 2] = [1.8, 0.5];
+/// Interpolation is slow to fit, and has not been seen to win above these bits for each value: in general, where the
+/// transform is well ahead of the predictor, and where it is far ahead.
+const INTERPOLATED_BITS: [f64; 3] = [1.8, 0.5, SPARSE_BITS];
 /// It wins by not feeding on rounding errors, so this share of the predictor's bits must be in tiles that have many,
 /// unless there are hardly any bits.
 const NOISY_SHARE: f64 = 0.1;
@@ -161,9 +161,10 @@ fn fit_candidates(
     let least = |candidates: &[Candidate]| candidates.iter().map(rate).fold(f64::INFINITY, f64::min);
     let thorough = study.effort == Effort::Best;
     let (predicted, best) = (rate(&candidates[0]), least(&candidates));
+    let far_ahead = candidates.iter().any(|candidate| candidate.cost() < 0.55 * candidates[0].cost());
     let bits = &candidates[0].bits;
     let noisy = (0..GROUPS).filter(|&group| Texture::is_noisy(group)).map(|group| bits[group]).sum::<f64>();
-    let promising = best < INTERPOLATED_BITS[usize::from(best < 0.75 * predicted)]
+    let promising = best < INTERPOLATED_BITS[usize::from(best < 0.75 * predicted) + usize::from(far_ahead)]
         && (noisy > NOISY_SHARE * bits.iter().sum::<f64>() || best < SPARSE_BITS);
     if contested && can_interpolate && (thorough || promising) {
         candidates.push(fit(mode::INTERPOLATION, Some(&rival), Model::default())?);
