@@ -78,6 +78,11 @@ impl Cpu {
         }
     }
 
+    #[cfg(not(target_arch = "x86_64"))]
+    pub(crate) fn avx2(&self) -> Option<()> {
+        None
+    }
+
     /// Runs `kernel` on the widest vectors of this type.
     pub fn vectorised<K: Kernel>(&self, dtype: Dtype, kernel: K) -> K::Output {
         vector::dispatch(self.arch, dtype, kernel)

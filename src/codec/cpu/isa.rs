@@ -21,20 +21,20 @@ pub struct Portable;
 /// Runs an expression with the best instructions, which it may name. Only code that is inlined into it benefits.
 macro_rules! simd {
     ($cpu:expr, |$isa:pat_param| $kernel:expr) => {
-        'ran: {
+        match $cpu.avx2() {
             #[cfg(target_arch = "x86_64")]
-            if let Some(avx2) = $cpu.avx2() {
-                break 'ran $crate::codec::cpu::isa::with_avx2(
-                    avx2,
-                    #[inline(always)]
-                    || {
-                        let $isa = avx2;
-                        $kernel
-                    },
-                );
+            Some(avx2) => $crate::codec::cpu::isa::with_avx2(
+                avx2,
+                #[inline(always)]
+                || {
+                    let $isa = avx2;
+                    $kernel
+                },
+            ),
+            _ => {
+                let $isa = $crate::codec::cpu::isa::Portable;
+                $kernel
             }
-            let $isa = $crate::codec::cpu::isa::Portable;
-            $kernel
         }
     };
 }

@@ -59,11 +59,11 @@ impl Products<Self> for V3 {
 
 /// Whether operands can be pairs of 16-bit integers. AVX-512 is as fast with floats.
 pub fn can_pair(cpu: &Cpu) -> bool {
-    #[cfg(target_arch = "x86_64")]
-    if let pulp::Arch::V3(_) = cpu.arch() {
-        return true;
+    match cpu.arch() {
+        #[cfg(target_arch = "x86_64")]
+        pulp::Arch::V3(_) => true,
+        _ => false,
     }
-    false
 }
 
 /// How channels are shared among SIMD registers.
