@@ -67,11 +67,23 @@ static void an_exception_on_one_rank_does_not_hang_it() {
     }
 }
 
+static void forget_to_close() {
+    auto *checkpoint =
+        new eddy::Checkpoint(eddy_communicator(MPI_COMM_WORLD), "cpp-unclosed", eddy::Settings().every_steps(1));
+    double value = rank;
+    checkpoint->add("u", eddy::field(&value, 1), eddy::Variable().box(2, rank));
+    checkpoint->step(1, 0, eddy::field(&value, 1));
+}
+
 int main(int argc, char **argv) {
     CHECK(throws(EDDY_MPI_ERROR, "not initialised",
                  [] { eddy::Checkpoint early(eddy_communicator(MPI_COMM_WORLD), "cpp-run"); }));
     MPI_Init(&argc, &argv);
     MPI_Comm_rank(MPI_COMM_WORLD, &rank);
+    if (argc > 1) {
+        forget_to_close();
+        return MPI_Finalize();
+    }
     if (rank == 0) CHECK(system("rm -rf cpp-run") == 0);
     MPI_Barrier(MPI_COMM_WORLD);
     save();

@@ -28,6 +28,12 @@ impl Region {
         Some(Self::spanning(self.shape.len(), ends)).filter(|common| common.cells() > 0)
     }
 
+    /// Whether they share a cell, along the axes that both have.
+    pub(super) fn overlaps(&self, other: &Self) -> bool {
+        let mut axes = self.start.iter().zip(&self.shape).zip(other.start.iter().zip(&other.shape));
+        axes.all(|((&a, &m), (&b, &n))| a < b.saturating_add(n) && b < a.saturating_add(m))
+    }
+
     /// The smallest box that holds both.
     pub(super) fn hull(&self, other: &Self) -> Self {
         Self::spanning(self.shape.len(), |a| (other.start[a].min(self.start[a]), self.end(a).max(other.end(a))))

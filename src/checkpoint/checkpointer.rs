@@ -257,11 +257,13 @@ impl Checkpointer {
         });
         let (world, directory, slots) = (&self.tree.world, &self.directory, &self.registry.slots);
         let (name, held) = world.agree(held)?;
-        let mut search = Search { world, directory, coders: &mut self.coders, slots, held: &held, damaged: Vec::new() };
+        let coders = &mut self.coders;
+        let mut search = Search { world, directory, coders, slots, held: &held, damaged: Vec::new(), restored: None };
         // SAFETY: the arrays are borrowed mutably.
         let found = unsafe { search.run(name) };
         if let Some(mut owner) = self.writer.owner() {
             owner.damaged.extend(search.damaged);
+            owner.restored = search.restored.or(owner.restored);
         }
         Ok(found?.map(|(checkpoint, restart)| {
             self.schedule.restarted(restart.step);

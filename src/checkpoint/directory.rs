@@ -4,8 +4,10 @@ use std::collections::BTreeSet;
 use std::fs::{self, File, TryLockError};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Mutex, Once};
 
 use super::Manifest;
+use crate::error::require;
 use crate::{Error, ErrorKind, Result};
 
 pub const MANIFEST: &str = "manifest";
@@ -86,14 +88,19 @@ pub struct Owner {
     path: PathBuf,
     /// The system releases it however the process ends. None on a file system without locks.
     lock: Option<File>,
+    /// Those of the first and last checkpoints that this job began, or zero.
+    first_sequence: u64,
     last_sequence: u64,
     keep: Option<usize>,
+    /// The latest that this job has restarted from. Those between it and the job's own are another run's.
+    pub restored: Option<Name>,
     /// These do not count among those that are kept.
     pub damaged: BTreeSet<Name>,
 }
 
 impl Owner {
     pub fn claim(path: &Path, keep: Option<usize>) -> Result<Self> {
+        require!(!path.is_file(), "{} is a file, but checkpoints need a directory", path.display());
         let created = path.ancestors().take_while(|path| !path.exists()).count();
         at(path, fs::create_dir_all(path))?;
         path.ancestors().skip(1).take(created).try_for_each(sync_directory)?;
@@ -110,7 +117,8 @@ impl Owner {
                 None
             }
         };
-        Ok(Self { path: path.to_owned(), lock, last_sequence: 0, keep, damaged: BTreeSet::new() })
+        let (path, damaged) = (path.to_owned(), BTreeSet::new());
+        Ok(Self { path, lock, first_sequence: 0, last_sequence: 0, keep, restored: None, damaged })
     }
 
     /// Makes room for a checkpoint, under a name that no other has had.
@@ -126,9 +134,21 @@ impl Owner {
             self.last_sequence = self.last_sequence.max(latest);
         }
         self.last_sequence = self.last_sequence.saturating_add(1);
+        if self.first_sequence == 0 {
+            self.first_sequence = self.last_sequence;
+            if let (Some(_), None, Some(latest)) = (self.keep, self.restored, list(&self.path)?.first()) {
+                warn(format_args!(
+                    "this run did not restart from {}, and so keeps it; move it away before a run that restarts \
+                     deletes it",
+                    latest.committed(&self.path).display()
+                ));
+            }
+        }
         let name = Name { sequence: self.last_sequence, step };
         let partial = name.partial(&self.path);
-        at(&partial, fs::create_dir(&partial)).map(|()| name)
+        at(&partial, fs::create_dir(&partial))?;
+        report_if_left_at_exit(partial);
+        Ok(name)
     }
 
     /// Publishes a checkpoint whose data files are durable, and only then deletes older ones.
@@ -157,7 +177,8 @@ impl Owner {
 
     fn prune(&self, keep: usize, newest: Name, manifest: &Manifest) -> Result<()> {
         let mut blown_up: Vec<_> = manifest.fields.iter().filter(|(_, f)| f.non_finite).map(|(name, _)| name).collect();
-        let is_ours = |name: &Name| *name < newest && !self.damaged.contains(name);
+        let is_history = |name: &Name| name.sequence >= self.first_sequence || Some(*name) <= self.restored;
+        let is_ours = |name: &Name| *name < newest && is_history(name) && !self.damaged.contains(name);
         let mut kept = 1;
         for name in list(&self.path)?.into_iter().filter(is_ours) {
             let (path, partial) = (name.committed(&self.path), name.partial(&self.path));
@@ -175,6 +196,25 @@ impl Owner {
             self.abandon(name);
         }
         Ok(())
+    }
+}
+
+/// A solver that never calls `close` would otherwise lose its last checkpoint without a word.
+fn report_if_left_at_exit(partial: PathBuf) {
+    /// With the process that began each, since a forked child exits too.
+    static BEGUN: Mutex<Vec<(u32, PathBuf)>> = Mutex::new(Vec::new());
+    static REGISTERED: Once = Once::new();
+    extern "C" fn report() {
+        let Ok(begun) = BEGUN.try_lock() else { return };
+        for (_, path) in begun.iter().filter(|(process, path)| *process == std::process::id() && path.exists()) {
+            warn(format_args!("{} was not committed: close the checkpoints before the program ends", path.display()));
+        }
+    }
+    // SAFETY: the handler takes no arguments, and does not unwind.
+    REGISTERED.call_once(|| _ = unsafe { libc::atexit(report) });
+    if let Ok(mut begun) = BEGUN.lock() {
+        begun.retain(|(_, path)| path.exists());
+        begun.push((std::process::id(), partial));
     }
 }
 

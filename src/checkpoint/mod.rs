@@ -36,6 +36,7 @@ mod writer;
 
 mod boxes;
 mod directory;
+mod index;
 mod manifest;
 mod packing;
 mod tree;

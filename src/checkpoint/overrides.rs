@@ -21,8 +21,18 @@ pub fn read(directory: &Path, settings: &Settings) -> Result<(String, String)> {
         require!(path.metadata()?.len() <= MAX_BYTES, "a file of overrides has at most 1 MiB");
         Ok::<_, Error>(std::fs::read_to_string(&path)?)
     };
-    let text = if settings.overrides.is_some() || path.exists() { at(&path, text())? } else { String::new() };
+    let is_wanted = settings.overrides.is_some() || path.exists();
+    let text = if is_wanted { at(&path, text()) } else { refuse_misnamed(directory).map(|()| String::new()) }?;
     Ok((path.display().to_string(), text))
+}
+
+/// Settings under the name that Windows gave them must not go unread for a whole run.
+fn refuse_misnamed(directory: &Path) -> Result<()> {
+    for entry in std::fs::read_dir(directory).into_iter().flatten().flatten() {
+        let name = entry.file_name().to_string_lossy().to_lowercase();
+        require!(name.trim_end_matches(".txt") != DEFAULT_FILE, "{}: rename it {DEFAULT_FILE}", entry.path().display());
+    }
+    Ok(())
 }
 
 /// The bounds that the file gives, by the names that it uses.
@@ -37,7 +47,8 @@ impl Overrides {
     pub fn parse(file: String, text: &str, settings: &mut Settings) -> Result<Self> {
         let mut bounds = BTreeMap::new();
         let mut parse = || {
-            let table = text.parse().map_err(|error: toml::de::Error| Error::invalid(error.to_string().trim_end()))?;
+            let unreadable = |error: toml::de::Error| Error::invalid(format!("{error}Write lines like `name = 1e-3`"));
+            let table = text.parse().map_err(unreadable)?;
             for (key, value) in entries(&table)? {
                 match key.as_str() {
                     "every_steps" => settings.every_steps = Some(count(&key, value)?).filter(|&n| n != 0),

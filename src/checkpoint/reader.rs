@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use super::directory::{self, MANIFEST, at, data_file, open_part, read_manifest};
+use super::index::Index;
 use super::manifest::{Extent, Piece, parse};
 use super::packing::{Integers, unpack};
 use super::refiners::read_model;
@@ -21,7 +22,7 @@ use crate::{Error, ErrorKind, Execution, Field, FieldMut, Region, Result};
 pub struct Checkpoint {
     path: PathBuf,
     manifest: Manifest,
-    indexes: HashMap<usize, Vec<Piece>>,
+    indexes: HashMap<usize, Index>,
 }
 
 impl Checkpoint {
@@ -103,8 +104,8 @@ impl Checkpoint {
             if self.manifest.files[node].hull.as_ref().and_then(|hull| hull.intersection(&wanted)).is_none() {
                 continue;
             }
-            self.each_piece(node, |file, piece| {
-                let Some(stored) = piece.region.as_ref().filter(|_| piece.name == name) else { return Ok(()) };
+            self.each_piece(node, Some((name, region)), |file, piece| {
+                let Some(stored) = &piece.region else { return Ok(()) };
                 stored.check_within(&field.shape).map_err(|error| Error::corrupt(format!("it is damaged: {error}")))?;
                 let Some(common) = stored.intersection(region) else { return Ok(()) };
                 let (part, cells) = (common.within(stored), to.region(&common.within(region))?);
@@ -150,21 +151,28 @@ impl Checkpoint {
             .values()
             .filter_map(|field| field.model)
             .try_for_each(|id| read_model(&self.path, id).map(drop))?;
-        (0..self.manifest.files.len()).try_for_each(|node| self.each_piece(node, |f, p| read(f, p.extent).map(drop)))
+        (0..self.manifest.files.len())
+            .try_for_each(|node| self.each_piece(node, None, |f, p| read(f, p.extent).map(drop)))
     }
 
     fn each_opaque(&mut self, rank: usize, mut visit: impl FnMut(&File, &Piece) -> Result<()>) -> Result<()> {
         for node in 0..self.manifest.files.len() {
             if self.manifest.files[node].ranks.is_some_and(|[low, high]| (low..=high).contains(&rank)) {
                 let is_wanted = |piece: &Piece| piece.rank == rank && piece.region.is_none();
-                self.each_piece(node, |file, piece| if is_wanted(piece) { visit(file, piece) } else { Ok(()) })?;
+                self.each_piece(node, None, |file, piece| if is_wanted(piece) { visit(file, piece) } else { Ok(()) })?;
             }
         }
         Ok(())
     }
 
-    /// Files are not kept open, as there may be more nodes than a process has descriptors.
-    fn each_piece(&mut self, node: usize, mut visit: impl FnMut(&File, &Piece) -> Result<()>) -> Result<()> {
+    /// Visits all, or those that touch a box of a field. Files are not kept open, as there may be more nodes than
+    /// a process has descriptors.
+    fn each_piece(
+        &mut self,
+        node: usize,
+        touching: Option<(&str, &Region)>,
+        mut visit: impl FnMut(&File, &Piece) -> Result<()>,
+    ) -> Result<()> {
         let (path, index) = (self.path.join(data_file(node)), self.manifest.files[node].index);
         let mut visit_all = || {
             let file = open_part(&path)?;
@@ -172,11 +180,12 @@ impl Checkpoint {
             if length != index.end() {
                 return Err(Error::corrupt(format!("it is damaged: it has {length} bytes, not {}", index.end())));
             }
-            let pieces = match self.indexes.entry(node) {
+            let listed = match self.indexes.entry(node) {
                 Entry::Occupied(known) => known.into_mut(),
-                Entry::Vacant(new) => new.insert(parse(&unpack(&read(&file, index)?)?)?),
+                Entry::Vacant(new) => new.insert(Index::new(parse(&unpack(&read(&file, index)?)?)?)),
             };
-            pieces.iter().try_for_each(|piece| {
+            let pieces = touching.map_or_else(|| listed.all(), |(name, region)| listed.touching(name, region));
+            pieces.into_iter().try_for_each(|piece| {
                 let inside = piece.extent.end() <= index.offset;
                 let outcome =
                     if inside { visit(&file, piece) } else { Err(Error::corrupt("it lies outside the file")) };

@@ -54,6 +54,8 @@ impl Registry {
         let start = if start.is_empty() { vec![0; array.shape.len()] } else { start };
         let region = Region { start, shape: array.shape.clone() };
         let placed = if array.carrier.is_some() { region.check_within(&description.shape) } else { Ok(()) };
+        let hint = "check its start, counted here from 0, its halo and its axis of components";
+        let placed = placed.map_err(|error| Error::invalid(format!("{error}: {hint}")));
         description.check().and(placed).map_err(|error| error.context(format!("field `{name}`")))?;
         self.slots.push(Slot { name: name.to_owned(), region, description, halo: array.halo });
         Ok(())

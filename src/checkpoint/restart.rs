@@ -31,6 +31,7 @@ pub struct Search<'a> {
     pub slots: &'a [Slot],
     pub held: &'a [Held<'a, 'a>],
     pub damaged: Vec<Name>,
+    pub restored: Option<Name>,
 }
 
 impl Search<'_> {
@@ -44,6 +45,7 @@ impl Search<'_> {
         while let Some(name) = self.world.on_root(|| Ok(candidates.next()))? {
             match unsafe { self.load(name) } {
                 Ok(checkpoint) => {
+                    self.restored = Some(name);
                     for error in skipped.iter().filter(|_| self.world.is_root()) {
                         warn(format_args!("restarting from {name}, because a later checkpoint is damaged: {error}"));
                     }

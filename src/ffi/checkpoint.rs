@@ -15,6 +15,7 @@ use super::status::{eddy_status, guard};
 use crate::checkpoint::{Array, ArrayMut, Checkpointer, Outcome, Settings, Value, Variable};
 use crate::comm::Comm;
 use crate::device::{Stream, zeroed};
+use crate::error::require;
 use crate::{Error, ErrorKind, Result};
 
 /// Saves and restores a solver's state in one directory. It keeps no address: each call takes the arrays as they
@@ -102,6 +103,7 @@ pub const EDDY_SAVED: eddy_step_outcome = 1;
 pub const EDDY_OUT_OF_TIME: eddy_step_outcome = 2;
 
 unsafe fn state<'a>(checkpoint: *mut eddy_checkpoint) -> Result<MutexGuard<'a, Checkpointer>> {
+    require!(!checkpoint.is_null(), "`checkpoint` is null: it has not been opened, or has been closed");
     lock(&unsafe { input(checkpoint, "checkpoint") }?.0)
 }
 

@@ -1,6 +1,6 @@
 use std::fs;
 
-use eddypack::checkpoint::{Array, Checkpoint, Outcome, Settings};
+use eddypack::checkpoint::{Array, ArrayMut, Checkpoint, Outcome, Settings};
 use eddypack::comm::Comm;
 use eddypack::{Bound, ErrorKind};
 use ndarray::{Array3, s};
@@ -101,6 +101,7 @@ fn keeping_two_also_keeps_the_last_before_nans_across_jobs() {
     for steps in [1..=6, 7..=8] {
         on_ranks(2, 2, |comm| {
             let mut job = Job::new(comm, directory.path(), Settings { keep: Some(2), ..every(1) });
+            job.checkpoints.restart(None, &mut [ArrayMut::new(job.u.view_mut()).unwrap()]).unwrap();
             for step in steps.clone() {
                 job.u[[0, 0, 0]] = if step > 3 && comm.rank() == 1 { f64::NAN } else { 0.0 };
                 job.save(step).unwrap();
@@ -108,6 +109,25 @@ fn keeping_two_also_keeps_the_last_before_nans_across_jobs() {
         });
     }
     assert_eq!(listing(directory.path()), ["000003-step-3", "000007-step-7", "000008-step-8"]);
+}
+
+#[test]
+fn a_job_deletes_only_its_own_history() {
+    let cases = [
+        (None, &["000001-step-100", "000002-step-200", "000004-step-2"][..]),
+        (Some("step-100"), &["000002-step-200", "000004-step-2"]),
+        (Some("step-200"), &["000004-step-2"]),
+    ];
+    for (restart_from, left) in cases {
+        let directory = tempdir().unwrap();
+        Job::new(&Comm::single(), directory.path(), every(1)).run([100, 200]);
+        on_ranks(2, 2, |comm| {
+            let mut job = Job::new(comm, directory.path(), Settings { keep: Some(1), ..every(1) });
+            restart_from.inspect(|name| drop(job.restart(Some(name)).unwrap()));
+            job.run([1, 2]);
+        });
+        assert_eq!(listing(directory.path()), left);
+    }
 }
 
 #[test]
@@ -125,7 +145,9 @@ fn only_what_the_library_wrote_is_deleted() {
     for name in ["000006-step-1", "000007-step-1.partial"] {
         std::os::unix::fs::symlink(elsewhere.path().join("000001-step-1"), inside(name)).unwrap();
     }
-    Job::new(&Comm::single(), directory.path(), Settings { keep: Some(1), ..every(1) }).run([9]);
+    let mut job = Job::new(&Comm::single(), directory.path(), Settings { keep: Some(1), ..every(1) });
+    job.restart(None).unwrap();
+    job.run([9]);
     let left = ["000001-step-1", "000004-step-4", "000006-step-1", "000007-step-1.partial", "000008-step-9", "mine"];
     assert_eq!(listing(directory.path()), left);
     for path in [elsewhere.path(), &inside("000001-step-1")] {

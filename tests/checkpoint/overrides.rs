@@ -55,3 +55,13 @@ fn a_mistake_is_named_with_its_file() {
     }
     assert_same_error(&[run_with(b"\xff\xfek\0").unwrap_err()], ErrorKind::Io, "UTF-8");
 }
+
+#[test]
+fn a_file_with_nearly_the_right_name_is_not_passed_over() {
+    for name in ["EddyPack.TOML", "eddypack.toml.txt"] {
+        let directory = tempdir().unwrap();
+        std::fs::write(directory.path().join(name), "every_steps = 2").unwrap();
+        let error = Checkpointer::open(&Comm::single(), directory.path(), every(1)).err().unwrap();
+        assert_same_error(&[error], ErrorKind::InvalidArgument, "rename it eddypack.toml");
+    }
+}
