@@ -9,7 +9,7 @@ use half::f16;
 use npyz::{DType, Endianness, NpyHeader, Order, TypeChar, WriterBuilder};
 
 use super::array::{Array, ComponentAxis, Form};
-use super::files::{Contents, about, starts_like, write_whole};
+use super::files::{Contents, about, check_format, starts_like, write_whole};
 use super::report::extents;
 
 /// An output with one of these extensions gets no header.
@@ -81,6 +81,19 @@ fn has_raw_name(path: &Path) -> bool {
 /// Whether a file is `.npy`, or is named like a raw array and holds something other than a stream.
 pub fn holds_array(path: &Path) -> bool {
     starts_like(path, |bytes| is_npy(bytes) || has_raw_name(path) && !bytes.is_empty() && !StreamInfo::has_magic(bytes))
+}
+
+/// Fails if an output of another kind, such as a stream, would replace an array.
+pub fn check_spared(output: &Path, kind: &str) -> Result<()> {
+    if holds_array(output) {
+        return Err(Error::invalid(format!("{} holds an array, which the {kind} would replace", output.display())));
+    }
+    Ok(())
+}
+
+/// Fails if [`write`] would not give the format that the name promises. Call it before the work.
+pub fn check_name(output: &Path) -> Result<()> {
+    check_format(output, ".npy or raw values")
 }
 
 impl ArrayFormat {

@@ -5,13 +5,14 @@ use std::path::{Path, PathBuf};
 
 use eddypack::checkpoint::Checkpoint;
 use eddypack::physics::{ErrorStatistics, FlowStatistics, Physics, Stencil};
-use eddypack::{Compressor, Dtype, Error, Field, Result, StreamInfo};
+use eddypack::{Dtype, Error, Field, Result, StreamInfo};
 
 use super::arguments::Resources;
 use super::array::{Array, Form};
 use super::array_file::ArrayFormat;
 use super::checkpoint;
-use super::files::{Contents, about, check_distinct, starts_like};
+use super::decompress::decoder;
+use super::files::{Contents, about, check_distinct, only_stream, starts_like};
 use super::plot::{self, Curves, Cut, Panel, Slice};
 use super::report::{Reporter, extents};
 
@@ -26,6 +27,9 @@ pub struct Arguments {
     /// A checkpoint's field [default: the only one]
     #[arg(long, value_name = "NAME")]
     field: Option<String>,
+    /// The model of a stream that only names it
+    #[arg(long, value_name = "MODEL")]
+    model: Option<PathBuf>,
     /// A value that marks missing cells [default: a stream's own]
     #[arg(long, value_name = "V", allow_hyphen_values = true)]
     fill: Option<f64>,
@@ -131,9 +135,9 @@ impl Arguments {
         }
         about(path, || {
             let stream = &Contents::of(path)?[..];
-            let info = StreamInfo::read(stream)?;
+            let info = only_stream(stream)?;
             let mut array = Array::allocate(Form::of_stream(&info, &info.shape, None), None)?;
-            Compressor::new(self.resources.execution())?.decompress(stream, &mut array.field_mut()?)?;
+            decoder(self.resources, self.model.as_deref())?.decompress(stream, &mut array.field_mut()?)?;
             Ok((array, Some(Stored { ratio: info.ratio(), fill: info.fill })))
         })
     }

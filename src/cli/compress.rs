@@ -6,8 +6,8 @@ use std::time::Instant;
 use eddypack::{Bound, Compressor, Error, Model, Options, Result, StreamInfo, UseModel};
 
 use super::arguments::{Bounds, Coding, Resources};
-use super::array_file::{ArrayFormat, holds_array};
-use super::files::{check_distinct, write_whole};
+use super::array_file::{ArrayFormat, check_spared};
+use super::files::{check_distinct, check_format, write_whole};
 use super::inspect::Description;
 use super::progress;
 use super::report::{Reporter, size};
@@ -59,10 +59,9 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let model = model.map(|model| UseModel { model, apart: model_apart, always: model_always });
     let options = Options { model, ..coding.options(bound) };
     check_distinct(&input, &output)?;
+    check_format(&output, "an eddypack stream")?;
     // `compress *.npy` on two files would otherwise destroy the second.
-    if holds_array(&output) {
-        return Err(Error::invalid(format!("{} holds an array, which the stream would replace", output.display())));
-    }
+    check_spared(&output, "stream")?;
     let array = format.read(&input)?.on(resources.gpu()?.as_ref())?;
 
     let mut compressor = Compressor::new(resources.execution())?;

@@ -1,6 +1,6 @@
 //! `eddypack decompress`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -10,7 +10,7 @@ use eddypack::{Compressor, Dtype, Error, Region, Result, StreamInfo};
 use super::arguments::Resources;
 use super::array::{Array, ComponentAxis, Form};
 use super::array_file::{self, AxisOrder};
-use super::files::{Contents, about, check_distinct, starts_like};
+use super::files::{Contents, about, check_distinct, check_format, only_stream, starts_like};
 use super::report::{Reporter, extents, size};
 use super::{checkpoint, progress, vti};
 
@@ -68,6 +68,9 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     if starts_like(output, StreamInfo::has_magic) {
         return Err(Error::invalid(format!("{} holds a stream, which the array would replace", output.display())));
     }
+    if !vti::is_named(output) {
+        check_format(output, ".npy, .vti or raw values")?;
+    }
     let start = Instant::now();
     let decoded = if input.is_dir() {
         arguments.decode_checkpoint(&mut Checkpoint::open(input)?)?
@@ -88,6 +91,15 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let text =
         format!("{}: {} {dtype}{more}, {}, {seconds:.3} s", output.display(), extents(shape), size(bytes as u64));
     reporter.print(&Report { dtype: *dtype, shape, fortran_order: form.fortran_order, bytes, seconds }, text)
+}
+
+/// A compressor that knows the model, if there is one.
+pub fn decoder(resources: Resources, model: Option<&Path>) -> Result<Compressor> {
+    let mut compressor = Compressor::new(resources.execution())?;
+    if let Some(path) = model {
+        compressor.add_model(eddypack::Model::read(path)?);
+    }
+    Ok(compressor)
 }
 
 /// One or more fields on a grid.
@@ -116,16 +128,13 @@ impl Arguments {
         if !self.field.is_empty() {
             return Err(Error::invalid("--field is for checkpoints, but this is a stream"));
         }
-        let info = StreamInfo::read(stream)?;
+        let info = only_stream(stream)?;
         let region = self.region(&info.shape)?;
         let shape = self.preview.map_or(region.shape.clone(), |factor| info.preview_shape(factor));
         let form = self.form(info.dtype, &shape, info.components.len(), info.fortran_order);
         let mut array = Array::allocate(form.clone(), self.resources.gpu()?.as_ref())?;
 
-        let mut compressor = Compressor::new(self.resources.execution())?;
-        if let Some(path) = &self.model {
-            compressor.add_model(eddypack::Model::read(path)?);
-        }
+        let mut compressor = decoder(self.resources, self.model.as_deref())?;
         compressor.set_progress(Some(progress::bar("decompressing")));
         match self.preview {
             Some(factor) => compressor.preview(stream, factor, &mut array.field_mut()?),
@@ -156,7 +165,7 @@ impl Arguments {
             if grid_of(&field) != *grid {
                 let first = &names[0];
                 return Err(Error::invalid(format!(
-                    "`{first}` and `{name}` lie on different grids: choose with --field"
+                    "`{first}` and `{name}` lie on different grids, in shape, spacing or origin: choose with --field"
                 )));
             }
             let form = self.form(field.value_type.carrier(), &region.shape, field.components, false);

@@ -7,10 +7,14 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::Path;
 
-use eddypack::{Error, Result};
+use eddypack::{Error, Result, StreamInfo};
 use memmap2::Mmap;
 
 use super::report;
+
+/// Neither a stream nor a `.npy` or raw array may go by these extensions.
+const OTHER_FORMATS: [&str; 16] =
+    ["csv", "h5", "hdf", "hdf5", "mat", "nc", "nc4", "npz", "txt", "vti", "vtk", "vtr", "vts", "vtu", "xdmf", "zarr"];
 
 /// Puts a file's name in front of any error of `work`.
 pub fn about<T>(path: &Path, work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -34,6 +38,19 @@ impl Contents {
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
         Ok(Self::Read(bytes))
+    }
+}
+
+/// Describes a file that is one stream and nothing more, so that the first of several never passes for the whole.
+pub fn only_stream(contents: &[u8]) -> Result<StreamInfo> {
+    let info = StreamInfo::read(contents)?;
+    match (contents.len() as u64).saturating_sub(info.stream_bytes) {
+        0 => Ok(info),
+        extra => Err(Error::corrupt(format!(
+            "{extra} other bytes follow the stream: cut them off with `head -c {}`, or give a checkpoint's directory \
+             in place of its file",
+            info.stream_bytes
+        ))),
     }
 }
 
@@ -63,6 +80,25 @@ pub fn check_distinct(input: &Path, output: &Path) -> Result<()> {
         return Err(Error::invalid(format!("{} is both the input and the output", output.display())));
     }
     Ok(())
+}
+
+/// Fails before a long run, rather than after it, if its result could not be saved.
+pub fn check_writable(path: &Path) -> Result<()> {
+    about(path, || match std::path::absolute(path)?.parent() {
+        _ if path.is_dir() => Err(Error::invalid("this is a directory")),
+        Some(directory) if !path.exists() => Ok(tempfile::tempfile_in(directory).map(drop)?),
+        _ => Ok(()),
+    })
+}
+
+/// Fails if an output's name promises another format than the `written` one.
+pub fn check_format(output: &Path, written: &str) -> Result<()> {
+    match OTHER_FORMATS.iter().find(|other| output.extension().is_some_and(|given| given.eq_ignore_ascii_case(other))) {
+        Some(other) => {
+            Err(Error::invalid(format!("{}: this command writes {written}, not .{other}", output.display())))
+        }
+        None => Ok(()),
+    }
 }
 
 /// Writes a file under a temporary name, and renames it into place once it is complete and durable.

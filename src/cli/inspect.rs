@@ -4,11 +4,11 @@ use std::fmt::{self, Display};
 use std::path::PathBuf;
 
 use eddypack::codec::TileCounts;
-use eddypack::{Compressor, Error, Execution, Result, StreamInfo};
+use eddypack::{Compressor, Execution, Result, StreamInfo};
 
 use super::arguments::bound_as_option;
 use super::checkpoint;
-use super::files::{Contents, about};
+use super::files::{Contents, about, only_stream};
 use super::progress;
 use super::report::{Reporter, extents, size};
 
@@ -25,7 +25,7 @@ pub fn info(Arguments { file }: Arguments, reporter: Reporter) -> Result<()> {
     if file.is_dir() {
         return checkpoint::info(&file, reporter);
     }
-    let description = Description::from(about(&file, || StreamInfo::read(&*Contents::of(&file)?))?);
+    let description = Description::from(about(&file, || only_stream(&Contents::of(&file)?))?);
     reporter.print(&description, &description)
 }
 
@@ -36,11 +36,7 @@ pub fn verify(Arguments { file }: Arguments, reporter: Reporter) -> Result<()> {
     let info = about(&file, || {
         let (stream, mut compressor) = (Contents::of(&file)?, Compressor::new(Execution::default())?);
         compressor.set_progress(Some(progress::bar("verifying")));
-        let info = compressor.verify(&*stream)?;
-        match stream.len() as u64 - info.stream_bytes {
-            0 => Ok(info),
-            extra => Err(Error::corrupt(format!("the stream is intact, but {extra} other bytes follow it"))),
-        }
+        only_stream(&stream).and_then(|_| compressor.verify(&*stream))
     })?;
     let description = Description::from(info);
     reporter.print(&description, format_args!("{}: intact, {}", file.display(), description.field()))

@@ -40,7 +40,36 @@ fn no_slip_replaces_an_original() {
     workspace.refuses("compress a.raw ./a.raw --rel 0.1 --shape 4 --dtype f32", "both the input and the output");
     workspace.refuses("compress in.npy other.npy --rel 0.1", "holds an array");
     workspace.refuses("compress in.npy a.raw --rel 0.1", "holds an array");
+    workspace.refuses("train reconstruction in.npy --flows 1 --size 16 --steps 1", "holds an array");
+    workspace.refuses("compare in.npy a.eddy --plot other.npy", "holds an array");
     workspace.refuses("decompress a.eddy b.eddy", "holds a stream");
+}
+
+#[test]
+fn no_output_goes_by_the_name_of_another_format() {
+    let (workspace, _) = Workspace::with_field(&[4, 5, 6]);
+    workspace.run("compress in.npy a.eddy --lossless");
+    workspace.write("results.h5", "a month's work");
+    for line in [
+        "compress in.npy results.h5 --lossless",
+        "decompress a.eddy results.h5",
+        "decompress a.eddy a.VTK",
+        "simulate riemann --case 2 --n 8 --out flow.vti",
+        "sample in.npy sparse.nc --known 0.5",
+        "reconstruct in.npy out.npy --uncertainty errors.csv",
+    ] {
+        workspace.refuses(line, "this command writes");
+    }
+}
+
+#[test]
+fn the_first_of_several_streams_does_not_pass_for_the_file() {
+    let (workspace, _) = Workspace::with_field(&[4, 5, 6]);
+    workspace.run("compress in.npy a.eddy --lossless");
+    workspace.write("two.eddy", workspace.read("a.eddy").repeat(2));
+    for line in ["decompress two.eddy out.npy", "info two.eddy", "verify two.eddy", "compare in.npy two.eddy"] {
+        workspace.refuses(line, "other bytes follow");
+    }
 }
 
 #[test]

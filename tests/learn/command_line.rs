@@ -46,6 +46,7 @@ fn a_refiner_is_trained_and_used() {
     assert_eq!(stream["model"]["id"], trained["model"]);
     assert_refused(here, "decompress s back.npy", trained["model"].as_str().unwrap());
     assert_eq!(run(here, "decompress s back.npy --model m")["shape"], serde_json::json!([3, 48, 48, 48]));
+    assert_eq!(run(here, "compare back.npy s --model m")["components"][0]["max_error"], 0.0);
 
     assert_refused(here, &format!("compress {RAW} s --model m"), "needs a bound");
     assert_refused(here, &format!("compress {RAW} m --rel 1e-2 --model m"), "both the input and the output");

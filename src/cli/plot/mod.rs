@@ -25,6 +25,7 @@ pub enum Panel {
 
 /// Writes the panels under a title, `columns` to a row.
 pub fn write(path: &Path, title: &str, columns: usize, panels: &[Panel]) -> Result<()> {
+    super::array_file::check_spared(path, "picture")?;
     let grid = (panels.len().div_ceil(columns), columns.min(panels.len()));
     let (width, height) = (grid.1 * PANEL_PIXELS.0, grid.0 * PANEL_PIXELS.1 + TITLE_PIXELS);
     let (mut pixels, size) = (vec![u8::MAX; 3 * width * height], (width as u32, height as u32));

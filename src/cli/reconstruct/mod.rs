@@ -18,7 +18,7 @@ use method::MethodOptions;
 use super::arguments::Resources;
 use super::array::Array;
 use super::array_file::{self, ArrayFormat};
-use super::files::check_distinct;
+use super::files::{check_distinct, check_writable};
 use super::plot::{self, Cut, Panel, Slice};
 use super::report::Reporter;
 
@@ -111,7 +111,9 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
         for other in [&input].into_iter().chain(&truth).chain(&method.model).chain(outputs[..index].iter().copied()) {
             check_distinct(other, written)?;
         }
+        check_writable(written)?;
     }
+    uncertainty.iter().chain([&output]).try_for_each(|path| array_file::check_name(path))?;
     let sparse = Levels::read(&format, &input, flow.dt.is_some())?;
     if sparse.0.len() == 2 && flow.dt.is_none() {
         return Err(Error::invalid("the array has two time levels: give the time between them with --dt"));

@@ -70,6 +70,7 @@ impl Choice {
 pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let Arguments { input, output, choice, two_levels, format } = arguments;
     check_distinct(&input, &output)?;
+    crate::cli::array_file::check_name(&output)?;
     let full = Levels::read(&format, &input, two_levels)?;
     let sparse = choice.apply(&mut Reconstructor::new(Setup::default(), &Comm::single())?, &full)?;
     sparse.write(&output)?;

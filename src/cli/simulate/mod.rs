@@ -48,14 +48,9 @@ impl Output {
         if self.out.is_some() && self.out == self.plot {
             return Err(Error::invalid("--out and --plot name the same file"));
         }
+        self.out.as_deref().map(super::array_file::check_name).transpose()?;
         self.slice.map(|cut| cut.within(&shape)).transpose()?;
-        self.out.iter().chain(&self.plot).try_for_each(|path| {
-            super::files::about(path, || match std::path::absolute(path)?.parent() {
-                _ if path.is_dir() => Err(Error::invalid("this is a directory")),
-                Some(directory) if !path.exists() => Ok(tempfile::tempfile_in(directory).map(drop)?),
-                _ => Ok(()),
-            })
-        })
+        self.out.iter().chain(&self.plot).try_for_each(|path| super::files::check_writable(path))
     }
 
     fn is_wanted(&self) -> bool {

@@ -8,7 +8,8 @@ use eddypack::comm::Launch;
 use eddypack::reconstruct::{Pretraining, Stage};
 
 use crate::cli::arguments::Resources;
-use crate::cli::files::write_whole;
+use crate::cli::array_file::check_spared;
+use crate::cli::files::{check_writable, write_whole};
 use crate::cli::progress;
 use crate::cli::report::Reporter;
 
@@ -40,6 +41,8 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     let Arguments { output, flows, size, steps, seed, resources } = arguments;
     let (launch, start) = (Launch::start()?, Instant::now());
     let (world, mut loss) = (launch.world(), 0.0);
+    // The other kinds of model take a snapshot in this place.
+    world.on_root(|| check_spared(&output, "model").and(check_writable(&output)))?;
     let mut bar = world.is_root().then(|| progress::bar("training"));
     let model =
         Pretraining { flows, size, steps, seed }.run(world, resources.device(), resources.execution(), |stage| {
