@@ -23,8 +23,7 @@ def encode(chunk: NDArray[Any], abs: float, effort: Effort, once: bool, fill: fl
     components = shape.pop() if len(shape) > 1 and shape[-1] <= (9 if len(shape) > 3 else 3) else 1
     merged = max(len(shape) - 2, 1)
     field = chunk.reshape(-1, *shape[merged:], components)
-    # Zero is the default fill value, and seldom means a missing one.
-    return compress(field, abs=abs, effort=effort, rewritable=not once, fill=fill or None, component_axis=-1)
+    return compress(field, abs=abs, effort=effort, rewritable=not once, fill=fill, component_axis=-1)
 
 
 def decode(stream: Any) -> NDArray[Any]:

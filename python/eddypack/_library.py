@@ -77,8 +77,8 @@ def growable(kind: str, **members: object) -> Any:
 
 
 def execution(threads: int | None, scratch_limit: int | None = None, cuda_stream: int = 0) -> Any:
-    stream = ffi.cast("void *", cuda_stream)
-    return growable("eddy_execution", threads=threads or 0, scratch_limit=scratch_limit or 0, cuda_stream=stream)
+    stream, limit = ffi.cast("void *", cuda_stream), int(scratch_limit or 0)
+    return growable("eddy_execution", threads=threads or 0, scratch_limit=limit, cuda_stream=stream)
 
 
 def create(kind: str, function: Callable[..., int], *arguments: object) -> Any:

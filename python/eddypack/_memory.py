@@ -2,6 +2,7 @@
 
 import ctypes
 import math
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -75,6 +76,8 @@ def locate(array: Any, cuda_stream: int, *, writing: bool = False) -> Memory:
 
 def locate_bytes(buffer: Any, cuda_stream: int, *, writing: bool = False) -> Memory:
     """As `locate`, for a stream or the room for one."""
+    if isinstance(buffer, str | os.PathLike):
+        raise TypeError(f"a stream must be given as bytes; to read a file, use eddypack.open({str(buffer)!r})")
     if not is_foreign(buffer) and not isinstance(buffer, np.ndarray):
         buffer = np.frombuffer(buffer, np.uint8)
     memory = locate(buffer, cuda_stream, writing=writing)

@@ -11,7 +11,7 @@ import os
 import struct
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, Self, overload
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
@@ -29,6 +29,16 @@ Location = str | os.PathLike[str]
 SAVED_DTYPES = {"f32": "f4", "f64": "f8", "c32": "c8", "c64": "c16", "i32": "i4", "i64": "i8"}
 SAVED_BOUNDS = {"absolute": "abs", "relative": "rel"}
 CHUNK_CELLS = 1 << 21
+
+
+class NothingToClose:
+    """Allows the `with` statement that is usual for files."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_exception: object) -> None:
+        pass
 
 
 class Field(abc.ABC):
@@ -101,12 +111,15 @@ class Field(abc.ABC):
         return result[finish]
 
 
-class Stream(Field):
+class Stream(Field, NothingToClose):
     """The field in a stream file. `models` are those that were kept apart."""
 
     def __init__(self, path: Location, *, models: Iterable[Model] = ()) -> None:
         self.path, self._models = Path(path).absolute(), tuple(models)
-        self.info = about = info(self._mapped())
+        stream = self._mapped()
+        self.info = about = info(stream)
+        if (extra := stream.size - about.stream_bytes) > 0:
+            raise CorruptError(f"{extra} other bytes follow the stream in {path}; open a checkpoint by its directory")
         self.dtype, self.grid, self.components = about.dtype, about.shape, about.components
         self.bound, self.fill, self._chunk = about.bound, about.fill, about.chunk_shape
 
@@ -179,7 +192,7 @@ def steps(path: Location) -> list[int]:
     return sorted(steps_in(path))
 
 
-class Checkpoint(Mapping[str, SavedField]):
+class Checkpoint(Mapping[str, SavedField], NothingToClose):
     """One checkpoint's fields, by name. Of a directory of checkpoints, it is the latest, or that of `step`."""
 
     def __init__(self, path: Location, step: int | None = None) -> None:
@@ -188,7 +201,7 @@ class Checkpoint(Mapping[str, SavedField]):
         elif step in (known := steps_in(path)):
             self.path = known[step]
         else:
-            raise NotFoundError(f"{path} has no checkpoint of step {step}; its steps are {sorted(known)}")
+            raise NotFoundError(f"{path} has no checkpoint of step {step!r}; its steps are {sorted(known)}")
         manifest = read_manifest(self.path)
         self.step: int = manifest["step"]
         self.time = real(manifest["time"])

@@ -49,7 +49,8 @@ class Eddypack(ArrayBytesCodec):
 
     async def _encode_single(self, chunk_data: NDBuffer, chunk_spec: ArraySpec) -> Buffer:
         chunk = chunk_data.as_numpy_array().astype(chunk_spec.dtype.to_native_dtype().newbyteorder("="), copy=False)
-        fill = float(chunk_spec.fill_value)
+        # Zero is the default fill value, and seldom means a missing one.
+        fill = float(chunk_spec.fill_value) or None
         stream = await asyncio.to_thread(_chunks.encode, chunk, self.abs, self.effort, self.once, fill)
         return chunk_spec.prototype.buffer.from_bytes(stream)
 

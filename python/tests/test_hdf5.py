@@ -63,6 +63,14 @@ def test_a_marker_that_is_not_the_datasets_fill_value_is_exact(file, dtype, mark
         assert error(stored, values) <= bound
 
 
+@pytest.mark.parametrize("once", [False, True])
+def test_a_fill_value_of_zero_marks_the_same_cells_afterwards(file, once):
+    values = np.where(U > 1, 0, U + 1e-6)
+    stored = file.create_dataset("u", data=values, chunks=U.shape, fillvalue=0, compression=Eddypack(0.01, once=once))
+    np.testing.assert_array_equal(stored[:] == 0, values == 0)
+    assert error(stored[:], values) <= 0.01
+
+
 def test_settings(file):
     def stored(*settings, **more):
         dataset = file.create_dataset(None, data=U, chunks=U.shape, compression=Eddypack(*settings, **more))

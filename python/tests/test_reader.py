@@ -74,6 +74,13 @@ def test_choosing_a_checkpoint(saved):
         latest["p"]
 
 
+def test_one_file_of_a_checkpoint_does_not_pass_for_a_field(saved):
+    with eddypack.open("run") as run, pytest.raises(eddypack.CorruptError, match="by its directory"):
+        eddypack.open(run.path / "node-0.data")
+    with pytest.raises(TypeError, match="use eddypack.open"):
+        eddypack.decompress("u.eddy")
+
+
 def test_paths_that_hold_nothing():
     Path("empty").touch()
     Path("text").write_text("These words are no stream at all.")

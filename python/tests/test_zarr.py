@@ -60,6 +60,11 @@ def test_numcodecs():
             codec.encode(other)
 
 
+def test_a_fill_of_zero_marks_the_same_cells_afterwards():
+    codec, values = Compressor(abs=0.01, fill=0), np.minimum(flow((30, 40)), 0)
+    np.testing.assert_array_equal(codec.decode(codec.encode(values)) == 0, values.ravel() == 0)
+
+
 def test_refusals():
     with pytest.raises(TypeError, match="not int32"):
         create(3, 0, shape=(9,), dtype="i4")

@@ -109,8 +109,7 @@ impl Dataset {
         require!(chunk.len() == self.bytes(), "a chunk has {} bytes, not {}", chunk.len(), self.bytes());
         let mut rearranged = self.rearranged(chunk, true)?;
         let values = rearranged.as_mut().map_or(chunk, |values| values.bytes());
-        // Zero is HDF5's default, and seldom means a missing value.
-        let options = Options { fill: Some(self.fill).filter(|&fill| fill != 0.0), ..request.options.clone() };
+        let options = Options { fill: Some(self.fill).filter(|fill| !fill.is_nan()), ..request.options.clone() };
         let (components, shape) = self.folded();
         // SAFETY: the length was checked above.
         let field = unsafe { self.field(values.as_ptr(), components, &shape) }?;

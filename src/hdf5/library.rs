@@ -84,10 +84,10 @@ impl Library {
         Ok(shape.iter().take(rank).map(|&extent| extent as usize).collect())
     }
 
-    /// Zero unless the user has set another.
+    /// NaN unless the user has set one: HDF5's default, zero, seldom means a missing value.
     pub fn fill(&self, properties: Id) -> Result<f64> {
         const USER_DEFINED: c_int = 2;
-        let (mut status, mut fill, double) = (0, 0.0, self.constant(c"H5T_NATIVE_DOUBLE_g")?);
+        let (mut status, mut fill, double) = (0, f64::NAN, self.constant(c"H5T_NATIVE_DOUBLE_g")?);
         unsafe {
             call!(self, c"H5Pfill_value_defined", properties => Id, &mut status => *mut c_int)?;
             if status == USER_DEFINED {
