@@ -74,7 +74,9 @@ if [ -z "$built" ]; then
         cargo clean --quiet --release --frozen --package mpi-sys 2>/dev/null || rm -rf "$built"/build/mpi-sys-*
         mkdir -p "$built" && echo "$flags" >"$built/mpi-flags"
     fi
-    EDDYPACK_RUN_PATH=$run_paths cargo build --target-dir "$target" "${cargo_options[@]}" ||
+    # Even an empty value would make cargo compile again what a plain `cargo build` has built.
+    if [ -n "$run_paths" ]; then export EDDYPACK_RUN_PATH=$run_paths; else unset EDDYPACK_RUN_PATH; fi
+    cargo build --target-dir "$target" "${cargo_options[@]}" ||
         fail "the build failed$([ $mpi = no ] || echo "; MPI needs libclang (set LIBCLANG_PATH), or pass --no-mpi")"
 fi
 
