@@ -9,6 +9,7 @@ Needs eddypack and imagecodecs.
 
 import argparse
 import re
+import resource
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -67,12 +68,18 @@ def cases() -> Iterator[Case]:
     yield Case("preview by 4", usual, reading={"preview": 4})
 
 
+def cpu_seconds() -> float:
+    """With those of the commands that this process has run."""
+    children = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return time.process_time() + children.ru_utime + children.ru_stime
+
+
 def fastest(call: Callable[[], Any]) -> tuple[Any, float]:
     seconds: list[float] = []
     while sum(seconds) < 0.3:
-        start = time.process_time()
+        start = cpu_seconds()
         result = call()
-        seconds.append(time.process_time() - start)
+        seconds.append(cpu_seconds() - start)
     return result, min(seconds)
 
 
