@@ -139,5 +139,6 @@ pub fn decode(
         }
         session.report(number * count + batched.len(), chunks.len());
     }
-    Ok(())
+    // Queued kernels read the admitted bytes, which go with this call.
+    session.backend.finish()
 }

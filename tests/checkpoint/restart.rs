@@ -105,6 +105,20 @@ fn a_checkpoint_of_another_grid_is_refused_rather_than_skipped() {
 }
 
 #[test]
+fn values_that_do_not_compress_keep_every_bit() {
+    let mut random = fastrand::Rng::with_seed(2);
+    for shape in [[1, 1, 3], [4, 5, 6], [20, 30, 40]] {
+        let (directory, saved) = (tempdir().unwrap(), Array3::from_shape_fn(shape, |_| f32::from_bits(random.u32(..))));
+        let mut checkpoints = Checkpointer::open(&Comm::single(), directory.path(), every(1)).unwrap();
+        let (array, mut restored) = (Array::new(saved.view()).unwrap(), Array3::<f32>::zeros(shape));
+        checkpoints.register("noise", &array, Variable::whole(Bound::Lossless)).unwrap();
+        checkpoints.step(0, 0.0, &[array]).unwrap();
+        checkpoints.restart(None, &mut [ArrayMut::new(restored.view_mut()).unwrap()]).unwrap();
+        assert_eq!(restored.mapv(f32::to_bits), saved.mapv(f32::to_bits));
+    }
+}
+
+#[test]
 fn integers_in_several_blocks_keep_every_bit() {
     let (directory, mut random) = (tempdir().unwrap(), fastrand::Rng::with_seed(1));
     // Taken as reals, some of these are signalling NaNs or subnormal.
