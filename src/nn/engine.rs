@@ -84,27 +84,13 @@ impl Engine {
                     pool.idle.clear();
                     pool.idle_bytes = 0;
                 }
-                let allocation = self.processor().allocate(bytes)?;
-                prefer_huge_pages(&allocation, bytes);
-                allocation
+                self.processor().allocate(bytes)?
             }
         };
         pool.used_bytes = used;
         pool.most_used = pool.most_used.max(used);
         pool.most_held = pool.most_held.max(used + pool.idle_bytes);
         Ok(Block { engine: self.clone(), address: allocation.address(), bytes, allocation: Some(allocation) })
-    }
-}
-
-/// Faults on small pages would take a fifth of a refiner's time.
-fn prefer_huge_pages(allocation: &Allocation, bytes: usize) {
-    const HUGE_PAGE: usize = 2 << 20;
-    #[cfg(target_os = "linux")]
-    if let (&Allocation::Host { address, .. }, true) = (allocation, bytes >= 2 * HUGE_PAGE) {
-        let start = address.next_multiple_of(HUGE_PAGE);
-        let length = (address + bytes - start) / HUGE_PAGE * HUGE_PAGE;
-        // SAFETY: the pages are the allocation's, and the advice, which may be declined, changes none of their bytes.
-        unsafe { libc::madvise(std::ptr::with_exposed_provenance_mut(start), length, libc::MADV_HUGEPAGE) };
     }
 }
 
