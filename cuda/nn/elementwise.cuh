@@ -15,13 +15,11 @@ struct Sweep {
 };
 
 enum Operation : unsigned { COPY, ADD, SUB, MUL, DIV, MAP = 16, SLOPE = 32 };
-enum Unary : unsigned { AFFINE, LEAKY, CLAMP, ROUND, SQUARE, SQRT, EXP, TANH, SILU };
+enum Unary : unsigned { AFFINE, LEAKY, CLAMP, ROUND, SQUARE, SQRT, EXP };
 
 struct Constants {
     float a, b;
 };
-
-__device__ inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
 __device__ inline float evaluate(unsigned operation, Constants c, float x, float y) {
     switch (operation) {
@@ -47,10 +45,6 @@ __device__ inline float evaluate(unsigned operation, Constants c, float x, float
             return sqrtf(x);
         case MAP + EXP:
             return expf(x);
-        case MAP + TANH:
-            return tanhf(x);
-        case MAP + SILU:
-            return x * sigmoid(x);
         case SLOPE + AFFINE:
             return y * c.a;
         case SLOPE + LEAKY:
@@ -65,10 +59,6 @@ __device__ inline float evaluate(unsigned operation, Constants c, float x, float
             return 0.5f * y / sqrtf(x);
         case SLOPE + EXP:
             return expf(x) * y;
-        case SLOPE + TANH:
-            return (1 - tanhf(x) * tanhf(x)) * y;
-        case SLOPE + SILU:
-            return sigmoid(x) * (1 + x * (1 - sigmoid(x))) * y;
         default:
             return x;
     }

@@ -21,8 +21,6 @@ pub enum Unary {
     Square,
     Sqrt,
     Exp,
-    Tanh,
-    Silu,
 }
 
 /// A function of two values.
@@ -206,8 +204,6 @@ impl Operation {
             Unary::Square => (first + 4, [0.0; 2]),
             Unary::Sqrt => (first + 5, [0.0; 2]),
             Unary::Exp => (first + 6, [0.0; 2]),
-            Unary::Tanh => (first + 7, [0.0; 2]),
-            Unary::Silu => (first + 8, [0.0; 2]),
         };
         match self {
             Self::Copy => (0, [0.0; 2]),
@@ -229,7 +225,6 @@ impl Operation {
                 )
             };
         }
-        let sigmoid = |x: f32| 1.0 / (1.0 + (-x).exp());
         match self {
             Self::Copy => each!(x, _ => x),
             Self::Combine(Binary::Add) => each!(x, y => x + y),
@@ -243,8 +238,6 @@ impl Operation {
             Self::Map(Unary::Square) => each!(x, _ => x * x),
             Self::Map(Unary::Sqrt) => each!(x, _ => x.sqrt()),
             Self::Map(Unary::Exp) => each!(x, _ => x.exp()),
-            Self::Map(Unary::Tanh) => each!(x, _ => x.tanh()),
-            Self::Map(Unary::Silu) => each!(x, _ => x * sigmoid(x)),
             Self::Slope(Unary::Affine(a, _)) => each!(_, g => g * a),
             Self::Slope(Unary::Leaky(a)) => each!(x, g => if x > 0.0 { g } else { a * g }),
             Self::Slope(Unary::Clamp(a, b)) => each!(x, g => if x >= a && x <= b { g } else { 0.0 }),
@@ -252,8 +245,6 @@ impl Operation {
             Self::Slope(Unary::Square) => each!(x, g => 2.0 * x * g),
             Self::Slope(Unary::Sqrt) => each!(x, g => 0.5 * g / x.sqrt()),
             Self::Slope(Unary::Exp) => each!(x, g => x.exp() * g),
-            Self::Slope(Unary::Tanh) => each!(x, g => (1.0 - x.tanh().powi(2)) * g),
-            Self::Slope(Unary::Silu) => each!(x, g => sigmoid(x) * (1.0 + x * (1.0 - sigmoid(x))) * g),
         }
     }
 }

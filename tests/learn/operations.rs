@@ -11,14 +11,12 @@ pub fn engines() -> impl Iterator<Item = Engine> {
 #[test]
 fn maps_have_their_values_and_gradients() {
     type Plain = fn(f32) -> f32;
-    let cases: [(Unary, Plain); 7] = [
+    let cases: [(Unary, Plain); 5] = [
         (Unary::Affine(2.0, -1.0), |x| 2.0 * x - 1.0),
         (Unary::Leaky(0.2), |x| x.max(0.2 * x)),
         (Unary::Clamp(-0.5, 0.7), |x| x.clamp(-0.5, 0.7)),
         (Unary::Square, |x| x * x),
         (Unary::Exp, f32::exp),
-        (Unary::Tanh, f32::tanh),
-        (Unary::Silu, |x| x / (1.0 + (-x).exp())),
     ];
     for (function, plain) in cases {
         let found = noisy(&cpu_engine(), &[5, 301], 3).map(function).unwrap().to_vec().unwrap();
