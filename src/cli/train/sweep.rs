@@ -32,15 +32,15 @@ pub struct Arguments {
     /// Training snapshots; the paper has 1300
     #[arg(long, default_value = "52", value_name = "COUNT", value_parser = clap::value_parser!(u32).range(1..))]
     snapshots: u32,
-    /// Steps of each run
-    #[arg(long, default_value = "400", value_name = "N")]
+    /// Steps of each run; the paper has 16250
+    #[arg(long, default_value = "100", value_name = "N")]
     steps: u64,
     /// Snapshots in each step; the paper has 12
     #[arg(long, default_value = "1", value_name = "N")]
     batch: usize,
-    /// The learning rate [default: 1e-4, as in the paper]
-    #[arg(long)]
-    rate: Option<f32>,
+    /// The learning rate; the paper's long runs have 1e-4
+    #[arg(long, default_value = "3e-4")]
+    rate: f32,
     /// Start an autoencoder from random weights alone, as the paper does, with no interpolating path
     #[arg(long)]
     random_start: bool,
@@ -88,7 +88,7 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
             batch,
             crop: n,
             random_start: arguments.random_start,
-            rate: arguments.rate.unwrap_or(usual.rate),
+            rate: arguments.rate,
             ..usual
         }
     };
