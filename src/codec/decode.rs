@@ -139,6 +139,5 @@ pub fn decode(
         }
         session.report(number * count + batched.len(), chunks.len());
     }
-    // Queued kernels read the admitted bytes, which go with this call.
-    session.backend.finish()
+    Ok(())
 }

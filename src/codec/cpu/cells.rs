@@ -6,7 +6,7 @@ use super::Job;
 use super::lanes::{Row, Words, lanes, lanes_where, pinned, set_bits};
 use super::rows::Rows;
 use crate::Element;
-use crate::codec::backend::{Span, mode};
+use crate::codec::backend::mode;
 use crate::codec::grid::LANES;
 use crate::codec::mapping::{Mapping, SMALLEST_FILL, class};
 
@@ -112,11 +112,6 @@ pub fn verbatim<T: Element>(job: &mut Job) {
     let (tile, words) = (job.tile, &mut job.coder.state.words);
     let (row_words, all_words) = (tile.size[2] as usize * size_of::<T>() / 2, tile.cells as usize * size_of::<T>() / 2);
     words.resize(all_words, 0);
-    if !job.coder.encoding {
-        // SAFETY: the address lies in a chunk that was admitted, and the caller still holds.
-        let bytes = unsafe { Span { address: tile.address as usize, bytes: 2 * all_words }.on_host() };
-        bytemuck::cast_slice_mut(words).copy_from_slice(bytes);
-    }
     let mut rows = Rows::<T>::new(&job.pass.cells, tile);
     for (row, words) in words.chunks_mut(row_words).enumerate() {
         if job.coder.encoding {

@@ -242,12 +242,16 @@ impl Backend for CpuBackend {
         self.states.resize_with(self.states.len().max(tiles.len()), State::default);
         for (tile, state) in tiles.iter().zip(&mut self.states) {
             state.start_writing((self.room.encoding * self.room.records) as usize);
-            // A verbatim stream has no planes, and nothing to decode.
-            if self.room.encoding == 0 && self.room.planes > 0 {
+            // The bytes are copied now, since queued kernels may outlive them.
+            if self.room.encoding == 0 {
                 // SAFETY: the address lies in a chunk that was admitted, and the caller still holds.
                 let bytes =
                     unsafe { Span { address: tile.address as usize, bytes: tile.coding.bytes as usize }.on_host() };
-                state.start_reading(bytes, tile.coding.ways_log2);
+                // A verbatim stream has no planes, and nothing to decode.
+                match self.room.planes {
+                    0 => state.words = bytemuck::pod_collect_to_vec(bytes),
+                    _ => state.start_reading(bytes, tile.coding.ways_log2),
+                }
             }
         }
         Ok(())

@@ -259,7 +259,7 @@ pub struct State {
     position: usize,
     states: Words,
     ways_log2: u32,
-    /// The words that have been packed.
+    /// The words that have been packed, or those of a verbatim tile.
     pub words: Vec<u16>,
     pub packed: Packed,
 }
