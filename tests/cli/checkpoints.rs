@@ -138,6 +138,8 @@ fn a_full_disk_fails_every_rank_alike_and_leaves_the_last_checkpoint() {
         command.args(["--map-root-user", "--mount", "sh", "-c", &script, "sh", "mpirun"]).args(job.get_args());
         command.envs(job.get_envs().filter_map(|(name, value)| Some((name, value?))));
         command.env("OMPI_ALLOW_RUN_AS_ROOT", "1").env("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1");
+        // Open MPI would end the other ranks at the first failure, perhaps before they have printed theirs.
+        command.env("OMPI_MCA_orte_abort_on_non_zero_status", "0");
         command.current_dir(workspace.path("")).output()
     };
     if !on_small_disk("true").is_ok_and(|output| output.status.success()) {
