@@ -1,12 +1,13 @@
-//! A stored checkpoint that every later release must open.
+//! A stored checkpoint that every later release must open. Its files are never rewritten.
 
 use std::path::{Path, PathBuf};
 
-use eddypack::checkpoint::{Array, ArrayMut, Checkpoint, Checkpointer, Exact, Value, Variable};
+use eddypack::checkpoint::{Array, ArrayMut, Checkpoint, Checkpointer, Exact, Value, ValueType, Variable};
 use eddypack::{Bound, Execution, Region};
 use ndarray::Array3;
 use rustfft::num_complex::Complex;
 
+use crate::common;
 use crate::support::*;
 
 const SHAPE: [usize; 3] = [6, 5, 8];
@@ -86,9 +87,17 @@ fn the_stored_checkpoint_opens() {
 }
 
 #[test]
-#[ignore = "replaces the stored checkpoint, which must never change once its version is released"]
-fn regenerate() {
-    let _ = std::fs::remove_dir_all(stored());
-    write(&stored());
-    std::fs::remove_file(stored().join("eddypack.lock")).unwrap();
+fn the_stored_checkpoint_opens_on_a_gpu() {
+    let Some(gpu) = common::gpu() else { return };
+    let (mut checkpoint, cells) = (Checkpoint::open(&stored()).unwrap(), SHAPE.iter().product());
+    for (name, value_type) in [("u", ValueType::F64), ("psi", ValueType::C32), (ODD_NAME, ValueType::I64)] {
+        let mut host = vec![0u64; cells];
+        let device = gpu.upload(&host).unwrap();
+        for address in [host.as_mut_ptr() as usize, device.address()] {
+            let array = unsafe { Array::from_pointers(value_type, &SHAPE, &[40, 8, 1], &[address as _], [0; 3]) };
+            let mut target = unsafe { ArrayMut::from_array(array.unwrap()) };
+            checkpoint.read(name, &[0; 3], &mut target, Execution::default()).unwrap();
+        }
+        assert!(host != vec![0; cells] && device.to_vec::<u64>(&gpu).unwrap() == host, "{name}");
+    }
 }

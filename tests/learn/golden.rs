@@ -158,4 +158,10 @@ fn a_checkpoint_of_version_1_finds_its_model() {
     checkpoint.read("velocity", &[0; 3], &mut target, Execution::default()).unwrap();
     let values = cpu_engine().tensor(&[velocity.len()], velocity.as_slice().unwrap()).unwrap();
     assert_stored("checkpoint-1.crc", checksum(&values));
+    for engine in engines().skip(1) {
+        let mut decoded = engine.zeros(&[1, 48, 48, 48, 3]).unwrap();
+        let mut field = decoded.field_mut().unwrap();
+        checkpoint.read("velocity", &[0; 3], &mut (&mut field).into(), Execution::default()).unwrap();
+        assert!(decoded.to_vec().unwrap().iter().eq(velocity.view().permuted_axes([1, 2, 3, 0])));
+    }
 }
