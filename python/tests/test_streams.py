@@ -154,7 +154,7 @@ REFUSALS = [
     (TypeError, "one bound", lambda: eddypack.compress(U, abs=1, rel=1)),
     (TypeError, "no option 'absolute'", lambda: eddypack.compress(U, absolute=1)),
     (TypeError, "no option 'name'", lambda: eddypack.compress(U, name="u")),
-    (TypeError, "bytes-like", lambda: eddypack.decompress("u.eddy")),
+    (TypeError, "use eddypack.open", lambda: eddypack.decompress("u.eddy")),
     (ValueError, "not negative", lambda: eddypack.compress(U, abs=-1)),
     (ValueError, "'fastest'", lambda: eddypack.compress(U, effort="quick")),
     (ValueError, "2 ranges", lambda: eddypack.compress(U, rel=1, ranges=[(0, 1)] * 2)),
