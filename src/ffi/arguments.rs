@@ -1,7 +1,8 @@
 //! The only place that dereferences a caller's pointers. `name` is the argument's name in the header.
 
-use std::ffi::{CStr, c_char};
+use std::ffi::{CStr, c_char, c_void};
 use std::mem::MaybeUninit;
+use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
 use bytemuck::Zeroable;
@@ -43,6 +44,27 @@ pub(super) unsafe fn slice<'a, T>(pointer: *const T, count: usize, name: &str) -
 pub(super) unsafe fn optional_text<'a>(pointer: *const c_char, name: &str) -> Result<Option<&'a str>> {
     let text = (!pointer.is_null()).then(|| unsafe { CStr::from_ptr(pointer) }.to_str());
     text.transpose().map_err(|_| Error::invalid(format!("`{name}` is not UTF-8")))
+}
+
+pub(super) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
+    unsafe { optional_text(pointer, name) }?.ok_or_else(|| null(name))
+}
+
+pub(super) unsafe fn path_at<'a>(path: *const c_char) -> Result<&'a Path> {
+    unsafe { text(path, "path") }.map(Path::new)
+}
+
+/// Copies bytes to the caller, and sets their length also if they do not fit.
+pub(super) unsafe fn hand_over(found: &[u8], to: *mut c_void, capacity: usize, bytes: *mut usize) -> Result<()> {
+    let needed = *unsafe { output(bytes, "bytes") }?.write(found.len());
+    if needed > capacity {
+        let message = format!("{needed} bytes do not fit in a buffer of {capacity}");
+        return Err(Error::new(ErrorKind::BufferTooSmall { needed }, message));
+    }
+    if needed > 0 {
+        unsafe { outputs(to.cast::<u8>(), needed, "data") }?.iter_mut().zip(found).for_each(|(to, &b)| _ = to.write(b));
+    }
+    Ok(())
 }
 
 /// Counts are signed in the ABI, so that Fortran can pass them and a negative one is caught.

@@ -7,7 +7,7 @@ use std::sync::{Mutex, MutexGuard};
 use bytemuck::Zeroable;
 
 use super::arguments::{
-    self, counts, create, growable, input, lock, optional_text, output, outputs, slice, write_growable,
+    self, counts, create, growable, hand_over, input, lock, optional_text, output, slice, text, write_growable,
 };
 use super::field::{self, eddy_dtype, eddy_field, per_axis};
 use super::options::{self, eddy_bound, eddy_effort, eddy_execution};
@@ -16,7 +16,7 @@ use crate::checkpoint::{Array, ArrayMut, Checkpointer, Outcome, Settings, Value,
 use crate::comm::Comm;
 use crate::device::{Stream, zeroed};
 use crate::error::require;
-use crate::{Error, ErrorKind, Result};
+use crate::{Error, Result};
 
 /// Saves and restores a solver's state in one directory. It keeps no address: each call takes the arrays as they
 /// are then. A collective call returns the same status and message on every rank.
@@ -105,10 +105,6 @@ pub const EDDY_OUT_OF_TIME: eddy_step_outcome = 2;
 unsafe fn state<'a>(checkpoint: *mut eddy_checkpoint) -> Result<MutexGuard<'a, Checkpointer>> {
     require!(!checkpoint.is_null(), "`checkpoint` is null: it has not been opened, or has been closed");
     lock(&unsafe { input(checkpoint, "checkpoint") }?.0)
-}
-
-pub(super) unsafe fn text<'a>(pointer: *const c_char, name: &str) -> Result<&'a str> {
-    unsafe { input(pointer, name).and(optional_text(pointer, name)).map(Option::unwrap_or_default) }
 }
 
 unsafe fn arrays<'a>(fields: *const eddy_field, count: i64) -> Result<Vec<Array<'a>>> {
@@ -357,18 +353,6 @@ unsafe fn named<T>(
     let name = unsafe { text(name, "name") }?;
     let value = unsafe { state(checkpoint) }?.restored()?.value(name)?.clone();
     take(value.clone()).ok_or_else(|| Error::invalid(format!("`{name}` is {value}, which is not {kind}")))
-}
-
-pub(super) unsafe fn hand_over(found: &[u8], to: *mut c_void, capacity: usize, bytes: *mut usize) -> Result<()> {
-    let needed = *unsafe { output(bytes, "bytes") }?.write(found.len());
-    if needed > capacity {
-        let message = format!("{needed} bytes do not fit in a buffer of {capacity}");
-        return Err(Error::new(ErrorKind::BufferTooSmall { needed }, message));
-    }
-    if needed > 0 {
-        unsafe { outputs(to.cast::<u8>(), needed, "data") }?.iter_mut().zip(found).for_each(|(to, &b)| _ = to.write(b));
-    }
-    Ok(())
 }
 
 /// A named value of the checkpoint that the last restart read, or EDDY_NOT_FOUND.

@@ -2,16 +2,12 @@
 
 use std::ffi::c_char;
 
-use super::arguments::{create, destroy, input, optional_text};
+use super::arguments::{create, destroy, input, path_at};
 use super::status::{eddy_status, guard};
-use crate::{Error, Model, Result};
+use crate::Model;
 
 /// A refiner or an autoencoder, ready to compress with. It never changes, so threads may share it.
 pub struct eddy_model(pub(super) Model);
-
-pub(super) unsafe fn path_at<'a>(path: *const c_char) -> Result<&'a std::path::Path> {
-    unsafe { optional_text(path, "path") }?.map(AsRef::as_ref).ok_or_else(|| Error::invalid("`path` is null"))
-}
 
 /// Reads a model file, such as `eddypack train` writes.
 #[unsafe(no_mangle)]

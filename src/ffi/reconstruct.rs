@@ -1,12 +1,11 @@
 //! Sampling, training in situ and reconstruction.
 
 use std::ffi::c_char;
-use std::path::Path;
 use std::sync::{Mutex, MutexGuard};
 
 use bytemuck::Zeroable;
 
-use super::arguments::{count, counts, create, destroy, growable, input, lock, optional_text, write_growable};
+use super::arguments::{count, counts, create, destroy, growable, input, lock, path_at, write_growable};
 use super::field::{eddy_field, field, field_mut};
 use super::options::{self, eddy_execution};
 use super::status::{eddy_status, guard};
@@ -242,10 +241,6 @@ fn levels<T>(
         .collect()
 }
 
-unsafe fn read_path<'a>(path: *const c_char) -> Result<&'a Path> {
-    unsafe { optional_text(path, "path") }?.map(Path::new).ok_or_else(|| Error::invalid("`path` is null"))
-}
-
 /// For a grid that one process holds whole. A null `setup` or `execution` has every default.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn eddy_reconstructor_create(
@@ -341,7 +336,7 @@ pub unsafe extern "C" fn eddy_reconstructor_load_model(
 ) -> eddy_status {
     guard(|| {
         let mut reconstructor = unsafe { state(reconstructor) }?;
-        let path = reconstructor.comm().agree(unsafe { read_path(path) })?;
+        let path = reconstructor.comm().agree(unsafe { path_at(path) })?;
         reconstructor.load_model(path)
     })
 }
@@ -354,6 +349,6 @@ pub unsafe extern "C" fn eddy_reconstructor_save_model(
 ) -> eddy_status {
     guard(|| {
         let reconstructor = unsafe { state(reconstructor) }?;
-        reconstructor.save_model(reconstructor.comm().agree(unsafe { read_path(path) })?)
+        reconstructor.save_model(reconstructor.comm().agree(unsafe { path_at(path) })?)
     })
 }

@@ -2,10 +2,8 @@
 
 use std::ffi::{c_char, c_void};
 
-use super::arguments::{count, counts, input, slice};
-use super::checkpoint::{hand_over, text};
+use super::arguments::{count, counts, hand_over, input, path_at, slice, text};
 use super::field::{self, eddy_field};
-use super::model::path_at;
 use super::options::{self, eddy_execution};
 use super::status::{eddy_status, guard};
 use crate::checkpoint::{ArrayMut, Checkpoint};

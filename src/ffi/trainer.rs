@@ -5,9 +5,9 @@ use std::sync::{Mutex, MutexGuard};
 
 use bytemuck::Zeroable;
 
-use super::arguments::{count, create, destroy, growable, input, lock, write_growable};
+use super::arguments::{count, create, destroy, growable, input, lock, path_at, write_growable};
 use super::field::{self, eddy_field};
-use super::model::{eddy_model, path_at};
+use super::model::eddy_model;
 use super::options::{self, EDDY_LOSSLESS, eddy_bound, eddy_execution};
 use super::status::{eddy_status, guard};
 use crate::autoencoder::{InSitu, Kind, Loss, Progress, Training};
