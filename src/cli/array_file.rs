@@ -79,7 +79,7 @@ fn has_raw_name(path: &Path) -> bool {
 }
 
 /// Whether a file is `.npy`, or is named like a raw array and holds something other than a stream.
-pub fn holds_array(path: &Path) -> bool {
+fn holds_array(path: &Path) -> bool {
     starts_like(path, |bytes| is_npy(bytes) || has_raw_name(path) && !bytes.is_empty() && !StreamInfo::has_magic(bytes))
 }
 

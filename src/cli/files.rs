@@ -84,11 +84,19 @@ pub fn check_distinct(input: &Path, output: &Path) -> Result<()> {
 
 /// Fails before a long run, rather than after it, if its result could not be saved.
 pub fn check_writable(path: &Path) -> Result<()> {
-    about(path, || match std::path::absolute(path)?.parent() {
-        _ if path.is_dir() => Err(Error::invalid("this is a directory")),
-        Some(directory) if !path.exists() => Ok(tempfile::tempfile_in(directory).map(drop)?),
-        _ => Ok(()),
+    about(path, || match path.exists() {
+        true if path.is_dir() => Err(Error::invalid("this is a directory")),
+        true => Ok(()),
+        false => Ok(tempfile::tempfile_in(directory_of(&std::path::absolute(path)?)?).map(drop)?),
     })
+}
+
+fn directory_of(absolute: &Path) -> Result<&Path> {
+    let directory = absolute.parent().unwrap_or(absolute);
+    if !directory.is_dir() {
+        return Err(Error::invalid(format!("there is no directory {}", directory.display())));
+    }
+    Ok(directory)
 }
 
 /// Fails if an output's name promises another format than the `written` one.
@@ -119,10 +127,7 @@ pub fn write_whole(path: &Path, contents: impl FnOnce(&mut dyn Write) -> Result<
             return fill(&File::options().write(true).open(path)?);
         }
         let target = if existing.is_some() { fs::canonicalize(path) } else { std::path::absolute(path) }?;
-        let directory = target.parent().unwrap_or(&target);
-        if !directory.is_dir() {
-            return Err(Error::invalid(format!("there is no directory {}", directory.display())));
-        }
+        let directory = directory_of(&target)?;
         let mode = existing.map_or(Permissions::from_mode(0o666), |metadata| metadata.permissions());
         let temporary = tempfile::Builder::new().prefix(".eddypack-").permissions(mode).tempfile_in(directory)?;
         fill(temporary.as_file())?;

@@ -12,9 +12,9 @@ use eddypack::{Error, ErrorKind, ModelId, Result};
 use super::curve::Curve;
 use crate::cli::arguments::{Bounds, Resources};
 use crate::cli::array::Array;
-use crate::cli::array_file::{ArrayFormat, holds_array};
+use crate::cli::array_file::{ArrayFormat, check_spared};
 use crate::cli::checkpoint::{decode_real, one_field};
-use crate::cli::files::{about, check_distinct, write_whole};
+use crate::cli::files::{about, check_distinct, check_writable, write_whole};
 use crate::cli::report::{Reporter, size};
 
 #[derive(clap::Args)]
@@ -180,15 +180,11 @@ pub fn train(trainer: &mut Trainer, label: &str) -> Result<Curve> {
 
 pub fn run(kind: Kind, arguments: Arguments, reporter: Reporter) -> Result<()> {
     let out = &arguments.out;
-    for output in [out].into_iter().chain(&arguments.plot) {
+    for (output, kind) in [(out, "model")].into_iter().chain(arguments.plot.iter().map(|plot| (plot, "picture"))) {
         arguments.snapshots.iter().try_for_each(|snapshot| check_distinct(snapshot, output))?;
         // Found out now, these cost no training time. `--out *.npy` would otherwise destroy a snapshot.
-        if holds_array(output) {
-            return Err(Error::invalid(format!("{} holds an array, which would be replaced", output.display())));
-        }
-        if !std::path::absolute(output)?.parent().is_some_and(|directory| directory.is_dir()) {
-            return Err(Error::invalid(format!("there is no directory for {}", output.display())));
-        }
+        check_spared(output, kind)?;
+        check_writable(output)?;
     }
     let start = Instant::now();
     let mut trainer = arguments.trainer(kind)?;
