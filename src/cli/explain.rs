@@ -40,6 +40,7 @@ pub fn run(arguments: Arguments, reporter: Reporter) -> Result<()> {
     for output in [picture].into_iter().chain(&arguments.heatmaps) {
         paths.iter().chain([input]).try_for_each(|input| check_distinct(input, output))?;
     }
+    arguments.heatmaps.as_deref().map(array_file::check_name).transpose()?;
     let array = format.read(input)?.on(resources.gpu()?.as_ref())?;
     let (field, mut columns) = (array.field()?, Vec::new());
     let on_host = |tensor: &eddypack::nn::Tensor| {
