@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs what the tests need, and runs every check, or those named:
 #   lint        formats, lints and the generated headers
-#   plain       a build with neither CUDA nor MPI
+#   plain       a build with neither CUDA nor MPI, and the library's unit tests
 #   rust        the Rust tests
 #   interfaces  an installed copy, from C, C++ and Fortran, and the manual's snippets
 #   python      an installed wheel: NumPy, device arrays, Zarr and HDF5
@@ -22,6 +22,7 @@ check_lint() {
     mypy
     shellcheck --external-sources .ci/run scripts/*.sh ffi_tests/*.sh
     cargo clippy --locked --features mpi --all-targets -- -D warnings
+    cargo clippy --locked --features mpi --lib --profile test -- -D warnings
 }
 
 check_plain() {
@@ -29,6 +30,7 @@ check_plain() {
     NVCC='' cargo build --locked --config profile.dev.package.eddypack.opt-level=0
     scripts/install.sh --prefix "$scratch/plain" --from "$built"
     run_main_job "$scratch/plain"
+    NVCC='' cargo test --locked --config profile.dev.package.eddypack.opt-level=0 --lib
 }
 
 check_rust() {

@@ -156,3 +156,46 @@ impl Apprentice {
         Model::of(&trainer.parameters, &serde_json::json!({ "trained": "in situ", "steps": progress.steps }))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::comm::Comm;
+    use crate::nn::Engine;
+    use crate::reconstruct::Flow;
+    use crate::reconstruct::access::Group;
+    use crate::reconstruct::team::Block;
+    use crate::solver::EulerSetup;
+
+    #[test]
+    fn the_gradient_of_each_layer_matches_differences_of_the_loss() -> Result<()> {
+        let (worker, setup) = (Worker(Engine::cpu(&crate::Execution::default())?), Setup::default());
+        let (flow, block) = (Flow::riemann(2, &EulerSetup::new([16; 3]), &worker.0)?, Block::new([0; 3], &[16; 3])?);
+        let [first, later] = flow.fields()?.map(|level| Group::all(&level, block)[0]);
+        let mut trainer = Trainer::resume(Model::pretrained().on(&worker.0)?, (1.0, Schedule::Constant), 64, 0)?;
+        Team::run(&Comm::single(), Ok((block, String::new())), |team| {
+            trainer.examples.add_snapshot(
+                (&worker, team, &setup),
+                (first, Some((later, Flow::DT))),
+                &Sampling::default(),
+                64,
+            )
+        })?;
+        let (weights, gradient, mut start) = (trainer.parameters.flat().to_vec()?, trainer.gradient(32)?.to_vec()?, 0);
+        for count in [1024, 32, 1024, 32, 1024, 1024, 288, 32, 384, 22, 160, 5] {
+            let layer = start..start + count;
+            let slope = gradient[layer.clone()].iter().map(|g| g * g).sum::<f32>().sqrt();
+            let mut loss_at = |distance: f32| -> Result<f32> {
+                let mut moved = weights.clone();
+                layer.clone().for_each(|i| moved[i] += distance * gradient[i] / slope);
+                trainer.parameters.set_flat(worker.0.tensor(&[moved.len()], &moved)?)?;
+                Ok(trainer.gradient(32)?.to_vec()?[moved.len()])
+            };
+            let difference = (loss_at(0.005)? - loss_at(-0.005)?) / 0.01;
+            assert!((difference / slope - 1.0).abs() < 0.03, "weights {layer:?}: {slope} against {difference}");
+            start = layer.end;
+        }
+        assert_eq!(start, weights.len());
+        Ok(())
+    }
+}
